@@ -23,7 +23,7 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session")
 def seeded_keystone(tmp_path_factory):
-    from tests.support.keystone import Keystone, seed
+    from tests.support.real.keystone import Keystone, seed
 
     with Keystone(tmp_path_factory.mktemp("keystone")) as keystone:
         keystone.ids = seed(keystone)

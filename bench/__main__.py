@@ -6,13 +6,13 @@ import time
 import click
 import pytest
 
-from bench.chart import chart
-from bench.comparison import ROWS
 from bench.load import NotAllowed
 from bench.machine import LOAD_CORE, SERVICE_CORE
-from bench.report import report, write_docs
+from bench.results.chart import chart
+from bench.results.report import report, write_docs
+from bench.results.targets import verdicts
 from bench.run import SCENARIOS, Plan, run
-from bench.targets import verdicts
+from bench.scenarios.comparison import ROWS
 from tests.support.tools import ROOT
 
 

@@ -18,7 +18,7 @@ from extauthz.runtime.wiring import Engine
 from extauthz.sessions.evidence import Evidence
 from tests.support.browser import Browser
 from tests.support.fake_provider import FakeProvider
-from tests.support.redis import Redis
+from tests.support.real.redis import Redis
 from tests.support.stack import CLIENTS, USERS, Stack, two_tenants
 
 _AT_ONCE = 200

@@ -12,11 +12,11 @@ from bench import gateway, world
 from bench.machine import SERVICE_CORE, children, memory_mib, on_core
 from extauthz.config.compiling.inheritance import merge
 from tests.support.browser import Browser
-from tests.support.envoy import start_envoy
-from tests.support.oidc_provider import Visitor
 from tests.support.processes import Process, free_port
-from tests.support.redis import Redis
-from tests.support.redis_cluster import RedisCluster
+from tests.support.real.envoy import start_envoy
+from tests.support.real.oidc_provider import Visitor
+from tests.support.real.redis import Redis
+from tests.support.real.redis_cluster import RedisCluster
 from tests.support.stack import DOMAIN, KEY, Replica
 from tests.support.tools import program
 

@@ -15,13 +15,13 @@ from bench.seeding import session_of
 from extauthz.admin.values import Actor
 from extauthz.config.sources.loading import load
 from extauthz.policy.callers import caller_from_claims
-from extauthz.policy.messages import Request
+from extauthz.policy.http.messages import Request
 from extauthz.runtime.connections import open_ports
 from extauthz.runtime.pauses import collect, keep_collecting
 from extauthz.runtime.wiring import Engine
 from extauthz.sessions.evidence import Evidence
 from extauthz.traffic.visit import Visit
-from tests.support.redis import Redis
+from tests.support.real.redis import Redis
 from tests.support.stack import account, two_tenants
 
 _AT_ONCE = 200

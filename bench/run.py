@@ -8,13 +8,13 @@ import tempfile
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from bench.commands import commands
-from bench.comparison import ROWS, compare
-from bench.flood import flood
-from bench.isolation import hanging_provider
 from bench.machine import LOAD_CORE, hardware, on_core
-from bench.onboarding import onboarding
-from bench.scale import many_sessions, many_tenants, reloads
+from bench.scenarios.commands import commands
+from bench.scenarios.comparison import ROWS, compare
+from bench.scenarios.flood import flood
+from bench.scenarios.isolation import hanging_provider
+from bench.scenarios.onboarding import onboarding
+from bench.scenarios.scale import many_sessions, many_tenants, reloads
 from tests.support.tools import CONDA, program
 
 SCENARIOS = {

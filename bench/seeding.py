@@ -15,7 +15,7 @@ from extauthz.admin.values import Actor
 from extauthz.clients.store import open_store
 from extauthz.common.sealing import as_text, random_name
 from extauthz.config.sources.loading import load
-from extauthz.policy.personal_tokens import PREFIX
+from extauthz.policy.http.personal_tokens import PREFIX
 from extauthz.runtime.connections import open_ports
 from extauthz.runtime.wiring import Engine
 from extauthz.sessions.cache import SessionCache

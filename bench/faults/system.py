@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from typing import NamedTuple
 
 from tests.support.fake_provider import FakeProvider
-from tests.support.redis_cluster import RedisCluster
+from tests.support.real.redis_cluster import RedisCluster
 from tests.support.stack import DOMAIN, KEY, Replica
 
 TENANTS = [f"tenant{number}" for number in range(6)]

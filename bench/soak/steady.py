@@ -12,7 +12,7 @@ from bench.soak.ledger import Ledger
 from bench.soak.people import MODULES, REFRESH_SECONDS, Person, send_junk
 from bench.soak.reloads import Reloads
 from tests.support.fake_provider import FakeProvider
-from tests.support.redis import Redis
+from tests.support.real.redis import Redis
 from tests.support.stack import CLIENTS, Stack, two_tenants
 
 THREADS = 4

@@ -8,9 +8,9 @@ import pytest
 from bench import world
 from bench.contenders import HOME, Extauthz
 from bench.load import Load, NotAllowed
-from bench.report import CHART, report, write_docs
+from bench.results.report import CHART, report, write_docs
+from bench.results.targets import verdicts
 from bench.run import SCENARIOS, Plan, run
-from bench.targets import verdicts
 from tests.support.processes import free_port
 from tests.support.tools import ROOT
 

@@ -9,7 +9,7 @@ from bench.faults.run import SHORT, soak
 from bench.faults.system import Toggle
 from extauthz.api.grpc.codec import encode_allow, encode_respond
 from extauthz.api.grpc.framing import frame
-from extauthz.policy.messages import Allow, Forwarding, Respond
+from extauthz.policy.http.messages import Allow, Forwarding, Respond
 
 
 def test_no_fault_brings_a_wrong_allow_or_loses_a_session(tmp_path):

@@ -11,7 +11,7 @@ from extauthz.common.sealing import digest
 from extauthz.config.snapshot import Tenant
 from extauthz.people.tables import GRANTS, REQUEST_SECONDS, Grant, StoredRequest
 from extauthz.policy.callers import Caller, fold
-from extauthz.policy.hosts import LABEL
+from extauthz.policy.http.hosts import LABEL
 from extauthz.policy.reasons import Refusal
 
 LONGEST_SECONDS = 3650 * 86400

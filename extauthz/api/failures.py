@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 from typing import TypeVar
 
-from extauthz.policy.messages import Request, Respond
+from extauthz.policy.http.messages import Request, Respond
 from extauthz.policy.reasons import Reason, Refusal
 from extauthz.telemetry.logs import describe_exception, log
 

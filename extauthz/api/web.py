@@ -10,7 +10,7 @@ from extauthz.api.asgi import App, Message, Receive, Send, read_body, send_respo
 from extauthz.api.failures import Refuse, answer_failure
 from extauthz.api.headers import check_headers, join_repeated
 from extauthz.common.limits import DOWNLOAD_SECONDS, MESSAGE_BYTES
-from extauthz.policy.messages import Request, Respond
+from extauthz.policy.http.messages import Request, Respond
 from extauthz.policy.reasons import Reason, Refusal
 from extauthz.telemetry.logs import describe_exception, log
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from extauthz.policy.hosts import LABEL
+from extauthz.policy.http.hosts import LABEL
 
 _TENANT_PREFIX = "tenant:"
 _XFCC_PAIRS = 1000  # a few, and one for each of the certificate's names

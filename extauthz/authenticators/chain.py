@@ -13,7 +13,7 @@ from extauthz.authenticators.personal_token import PersonalTokens
 from extauthz.authenticators.tenant_finder import TenantFinder
 from extauthz.common.limits import MIB
 from extauthz.policy.callers import presented_as
-from extauthz.policy.personal_tokens import presented
+from extauthz.policy.http.personal_tokens import presented
 from extauthz.policy.reasons import Reason, Refusal
 from extauthz.policy.rules import RuleSet
 from extauthz.policy.sites import Site

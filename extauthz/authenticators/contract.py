@@ -14,7 +14,7 @@ from extauthz.people.standing import Standing
 from extauthz.policy.access import Access
 from extauthz.policy.callers import Caller
 from extauthz.policy.claims import Claims
-from extauthz.policy.messages import Forwarding, Request
+from extauthz.policy.http.messages import Forwarding, Request
 from extauthz.policy.reasons import Reason, Refusal
 from extauthz.policy.sites import Site
 from extauthz.providers.contract import Providers

@@ -4,7 +4,7 @@ from functools import partial
 
 from extauthz.authenticators.contract import Backends, Identity
 from extauthz.authenticators.stored_sessions import StoredSessions, is_current
-from extauthz.policy.personal_tokens import HEADER, Presented, tenant_of
+from extauthz.policy.http.personal_tokens import HEADER, Presented, tenant_of
 from extauthz.policy.reasons import Reason, Refusal
 from extauthz.policy.sites import Site, suspended
 from extauthz.telemetry.metrics import lookup_counter

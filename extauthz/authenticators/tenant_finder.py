@@ -7,7 +7,7 @@ from cachetools import LRUCache
 from extauthz.authenticators.contract import NAMES_NO_TENANT, Authenticator
 from extauthz.common.limits import MIB
 from extauthz.config.snapshot import Snapshot, Tenant
-from extauthz.policy import personal_tokens
+from extauthz.policy.http import personal_tokens
 from extauthz.policy.reasons import Reason, Refusal
 from extauthz.traffic.visit import Visit
 

@@ -6,8 +6,8 @@ from extauthz.authenticators.contract import BYTES_PER_RULE, Admission, Identity
 from extauthz.config.snapshot import Snapshot
 from extauthz.policy.access import Access, GrantRules
 from extauthz.policy.decision import ALLOWED
-from extauthz.policy.headers import identity_headers
-from extauthz.policy.messages import Forwarding
+from extauthz.policy.http.headers import identity_headers
+from extauthz.policy.http.messages import Forwarding
 from extauthz.policy.rules import Roles
 from extauthz.policy.sites import Site, suspended
 from extauthz.policy.truth import Unknown

@@ -15,8 +15,8 @@ from extauthz.common.single_flight import SingleFlight
 from extauthz.config.schema.authorizer import Authorizer
 from extauthz.config.snapshot import Snapshot, Tenant
 from extauthz.policy.callers import Caller
-from extauthz.policy.headers import user_id
-from extauthz.policy.paths import Path
+from extauthz.policy.http.headers import user_id
+from extauthz.policy.http.paths import Path
 from extauthz.policy.reasons import Reason, Refusal
 from extauthz.policy.rules import Roles
 from extauthz.policy.sites import Site

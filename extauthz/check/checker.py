@@ -7,11 +7,11 @@ from extauthz.check.own_routes import OwnRoutes
 from extauthz.check.rule_reports import report_dry_runs
 from extauthz.check.stages import ACME_CHALLENGE, OWN_ROUTE, Stages
 from extauthz.login.app_host import begin_login
-from extauthz.policy import hosts
 from extauthz.policy.decision import ALLOWED, Decision
-from extauthz.policy.headers import Scrubber, scrubber
-from extauthz.policy.messages import Allow, Forwarding, Outcome, Respond, redirect
-from extauthz.policy.personal_tokens import in_authorization
+from extauthz.policy.http import hosts
+from extauthz.policy.http.headers import Scrubber, scrubber
+from extauthz.policy.http.messages import Allow, Forwarding, Outcome, Respond, redirect
+from extauthz.policy.http.personal_tokens import in_authorization
 from extauthz.policy.reasons import Reason, Refusal
 from extauthz.policy.sites import Site
 from extauthz.telemetry.floods import REFUSAL_LINES

@@ -13,7 +13,7 @@ from extauthz.common.single_flight import SingleFlight
 from extauthz.config.schema.modules import Provision
 from extauthz.config.snapshot import Tenant
 from extauthz.policy.callers import Caller
-from extauthz.policy.headers import user_id
+from extauthz.policy.http.headers import user_id
 from extauthz.policy.reasons import Reason, Refusal
 from extauthz.policy.sites import Site
 from extauthz.telemetry.logs import log

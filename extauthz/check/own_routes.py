@@ -7,8 +7,8 @@ from extauthz.check.usable_modules import UsableModules
 from extauthz.common.limits import URL_BYTES
 from extauthz.login.app_host import begin_login, finish_login
 from extauthz.login.logout import Logout
-from extauthz.policy.headers import user_id
-from extauthz.policy.messages import Respond
+from extauthz.policy.http.headers import user_id
+from extauthz.policy.http.messages import Respond
 from extauthz.policy.reasons import Reason, Refusal
 from extauthz.policy.sites import Site
 from extauthz.sessions.repository import Sessions

@@ -18,13 +18,13 @@ from extauthz.common.limits import URL_BYTES
 from extauthz.config.snapshot import Snapshot
 from extauthz.keystone.contract import KeystoneToken
 from extauthz.people.people import People
-from extauthz.policy import hosts
 from extauthz.policy.access import Denials, GrantRules
 from extauthz.policy.callers import Caller
 from extauthz.policy.decision import Decision
-from extauthz.policy.messages import Request
-from extauthz.policy.origins import check_origin, is_listed_preflight
-from extauthz.policy.paths import Path, read_path
+from extauthz.policy.http import hosts
+from extauthz.policy.http.messages import Request
+from extauthz.policy.http.origins import check_origin, is_listed_preflight
+from extauthz.policy.http.paths import Path, read_path
 from extauthz.policy.reasons import Reason, Refusal
 from extauthz.policy.rules import Roles
 from extauthz.policy.sites import Site

@@ -9,8 +9,8 @@ from extauthz.check.stages import Stages
 from extauthz.common.turns import Turns
 from extauthz.policy.access import Access
 from extauthz.policy.callers import Caller
-from extauthz.policy.messages import Request
-from extauthz.policy.paths import read_path
+from extauthz.policy.http.messages import Request
+from extauthz.policy.http.paths import read_path
 from extauthz.policy.reasons import Reason, Refusal
 from extauthz.policy.rules import Rule, RuleSet
 from extauthz.policy.truth import Unknown

@@ -20,7 +20,7 @@ from pydantic import TypeAdapter, ValidationError
 from extauthz.cli.common import printable
 from extauthz.clients.terminal_login import LoginFailed, Ready, TerminalLogin
 from extauthz.config.schema.fields import PositiveDuration
-from extauthz.policy import hosts
+from extauthz.policy.http import hosts
 
 
 def _address(url: str) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from extauthz.admin.stranded import stranded_ids
 from extauthz.authenticators.bearer_jwt import issuer_of
 from extauthz.clients.oidc.client_auth import read_private_key
-from extauthz.clients.store.diagnosis import Risk
+from extauthz.clients.store.redis.diagnosis import Risk
 from extauthz.config.problems import KeyPath, Problem
 from extauthz.config.reading.documents import located
 from extauthz.config.snapshot import Snapshot, Tenant

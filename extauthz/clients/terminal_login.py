@@ -9,7 +9,7 @@ import aiohttp
 from pydantic import BaseModel, Field, ValidationError
 from yarl import URL
 
-from extauthz.policy import hosts
+from extauthz.policy.http import hosts
 
 _POLL_SECONDS = 1
 M = TypeVar("M", bound=BaseModel)

@@ -13,8 +13,8 @@ from extauthz.config.schema.settings import Settings, TenantSpec
 from extauthz.config.schema.store_location import StoreLocation
 from extauthz.config.sources.abac import AbacLines
 from extauthz.config.sources.resources import ResourceStatus
-from extauthz.policy import hosts
-from extauthz.policy.cookies import CookieJar
+from extauthz.policy.http import hosts
+from extauthz.policy.http.cookies import CookieJar
 from extauthz.policy.reasons import Reason, Refusal
 from extauthz.policy.rules import RuleSet
 from extauthz.policy.sites import Site

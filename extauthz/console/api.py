@@ -10,8 +10,8 @@ from extauthz.console import inputs, openapi, operations
 from extauthz.console.exports import Exports
 from extauthz.console.gate import Gate
 from extauthz.console.outputs import Problem
-from extauthz.policy.hosts import LABEL
-from extauthz.policy.messages import Request, Respond
+from extauthz.policy.http.hosts import LABEL
+from extauthz.policy.http.messages import Request, Respond
 from extauthz.traffic.visit import Visit, parameters
 
 _ROUTE = re.compile(f"/api/v1/tenants/({LABEL})/(.*)")

@@ -11,8 +11,8 @@ from extauthz.console.gate import Administer, refuse_other_sites
 from extauthz.console.rendering import render
 from extauthz.home.visitors import Visitors
 from extauthz.pages import notices
-from extauthz.policy.hosts import LABEL
-from extauthz.policy.messages import Respond, redirect
+from extauthz.policy.http.hosts import LABEL
+from extauthz.policy.http.messages import Respond, redirect
 from extauthz.traffic.visit import Visit, parameters, require_method
 from extauthz.traffic.ways_on import has_admins
 

@@ -7,7 +7,7 @@ from extauthz.admin.reports import csv_line
 from extauthz.config.schema.fields import Model
 from extauthz.config.snapshot import Tenant
 from extauthz.console.operations import Csv, Operation
-from extauthz.policy.messages import Respond
+from extauthz.policy.http.messages import Respond
 from extauthz.policy.reasons import Reason, Refusal
 
 _LINES_AT_ONCE = 500

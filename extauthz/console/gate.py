@@ -11,9 +11,9 @@ from extauthz.home.visitors import Visitors
 from extauthz.login.landing import tenants_with_a_cookie
 from extauthz.people.people import People
 from extauthz.policy.callers import Caller
-from extauthz.policy.origins import foreign_origin
-from extauthz.policy.paths import return_path
-from extauthz.policy.personal_tokens import CONSOLE_API, tenant_of
+from extauthz.policy.http.origins import foreign_origin
+from extauthz.policy.http.paths import return_path
+from extauthz.policy.http.personal_tokens import CONSOLE_API, tenant_of
 from extauthz.policy.reasons import Reason, Refusal
 from extauthz.traffic.quotas import Quotas, Traffic
 from extauthz.traffic.visit import Visit

@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from extauthz.admin.values import Right
 from extauthz.pages import layout
-from extauthz.policy.messages import Respond
+from extauthz.policy.http.messages import Respond
 from extauthz.policy.reasons import Reason
 
 _SHEET = (files("extauthz.console") / "templates/console.css").read_text(encoding="utf-8")

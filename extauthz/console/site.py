@@ -15,8 +15,8 @@ from extauthz.console.operations import OPERATIONS, Operation
 from extauthz.console.rendering import render
 from extauthz.console.screens import SCREENS
 from extauthz.pages import notices
-from extauthz.policy.hosts import LABEL
-from extauthz.policy.messages import Respond, redirect
+from extauthz.policy.http.hosts import LABEL
+from extauthz.policy.http.messages import Respond, redirect
 from extauthz.traffic.visit import Visit, parameters
 
 _ROUTE = re.compile(f"/console/({LABEL})(?:/(.*))?")

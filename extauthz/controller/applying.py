@@ -7,8 +7,8 @@ from typing import TypeVar
 from extauthz.clients.kubernetes.api import Object
 from extauthz.clients.kubernetes.calls import Caller
 from extauthz.clients.kubernetes.errors import KubernetesError
-from extauthz.controller.inventory import Inventory, Live, body_of, fingerprint
 from extauthz.controller.kinds import MARK, MARK_VALUE, NAMESPACE, Key, key_of
+from extauthz.controller.watching.inventory import Inventory, Live, body_of, fingerprint
 from extauthz.deploy.manifests import TENANT_LABEL
 from extauthz.telemetry.logs import log
 

@@ -10,16 +10,16 @@ from extauthz.clients.kubernetes.errors import Retries, cause_of
 from extauthz.config.snapshot import Snapshot
 from extauthz.config.sources.loading import Loader
 from extauthz.controller.applying import Applier, Failure
-from extauthz.controller.gateways import OtherGateways, find_pods
-from extauthz.controller.inventory import Inventory
 from extauthz.controller.kinds import CONFIG_MAP, KINDS, NAMESPACE, SECRET, Key, Managed
 from extauthz.controller.plan import Plan
 from extauthz.controller.pruning import Outdated, Pruner
-from extauthz.controller.publishing import Published
 from extauthz.controller.reporting import Outcome, Reporter
 from extauthz.controller.scope import Scope
 from extauthz.controller.steps import Steps
-from extauthz.controller.tenants import ClusterTenants, revision_of
+from extauthz.controller.watching.gateways import OtherGateways, find_pods
+from extauthz.controller.watching.inventory import Inventory
+from extauthz.controller.watching.publishing import Published
+from extauthz.controller.watching.tenants import ClusterTenants, revision_of
 from extauthz.controller.work import WorkQueue
 from extauthz.deploy.istio.warnings import gateway_warnings
 from extauthz.telemetry.logs import log

@@ -3,11 +3,11 @@
 from extauthz.clients.kubernetes.calls import Caller
 from extauthz.clients.kubernetes.errors import KubernetesError
 from extauthz.controller.applying import Applier, Failure, all_of
-from extauthz.controller.inventory import Inventory, Live
 from extauthz.controller.kinds import Key, Part
 from extauthz.controller.plan import Plan
-from extauthz.controller.publishing import Published
-from extauthz.controller.tenants import ClusterTenants
+from extauthz.controller.watching.inventory import Inventory, Live
+from extauthz.controller.watching.publishing import Published
+from extauthz.controller.watching.tenants import ClusterTenants
 
 _LETS_TRAFFIC_IN = (Part.ROUTE, Part.GATEWAY)
 

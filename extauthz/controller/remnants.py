@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from extauthz.controller.applying import Applier
-from extauthz.controller.inventory import Inventory
 from extauthz.controller.kinds import ENVOY_FILTER, GATEWAYS, Key, Part, key_of
 from extauthz.controller.plan import Plan
+from extauthz.controller.watching.inventory import Inventory
 from extauthz.deploy.istio import filters
 from extauthz.deploy.manifests import Object, manifest
 

@@ -6,14 +6,14 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from extauthz.controller.applying import Applier, Failure, all_of
-from extauthz.controller.gateways import OtherGateways, without
-from extauthz.controller.inventory import Inventory
 from extauthz.controller.kinds import GATEWAYS, Key, Part, key_of
 from extauthz.controller.plan import Plan
 from extauthz.controller.pruning import Pruner
-from extauthz.controller.publishing import Published
 from extauthz.controller.remnants import Remnants
 from extauthz.controller.reporting import Outcome
+from extauthz.controller.watching.gateways import OtherGateways, without
+from extauthz.controller.watching.inventory import Inventory
+from extauthz.controller.watching.publishing import Published
 from extauthz.deploy.kubernetes.clashes import servers_of
 from extauthz.deploy.manifests import Object
 from extauthz.telemetry.logs import log

@@ -4,7 +4,7 @@ from aiohttp import web
 
 from extauthz.demo.views import page
 from extauthz.demo.world import Addresses
-from extauthz.policy.headers import IDENTITY_HEADERS
+from extauthz.policy.http.headers import IDENTITY_HEADERS
 
 
 def sample_app(addresses: Addresses, instance: str | None = None) -> web.Application:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from extauthz.policy import hosts
+from extauthz.policy.http import hosts
 
 DOMAIN = "example.localhost"
 LOOPBACK = "127.0.0.1"

@@ -19,7 +19,7 @@ from extauthz.people.people import People
 from extauthz.policy.callers import SYSTEM, Caller, presented_as, required_claim
 from extauthz.policy.claims import Claims
 from extauthz.policy.decision import ALLOWED, Decision, Trace, listed
-from extauthz.policy.messages import Request
+from extauthz.policy.http.messages import Request
 from extauthz.policy.reasons import Reason, Refusal
 from extauthz.policy.rules import Roles
 from extauthz.policy.sites import Site

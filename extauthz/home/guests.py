@@ -8,7 +8,7 @@ from extauthz.check.stages import Identify, Stages
 from extauthz.config.snapshot import Tenant
 from extauthz.home.visitors import Visitors
 from extauthz.policy.decision import Trace
-from extauthz.policy.messages import Request
+from extauthz.policy.http.messages import Request
 from extauthz.policy.sites import Site
 from extauthz.traffic.visit import Visit
 

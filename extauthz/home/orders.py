@@ -9,7 +9,7 @@ from extauthz.config.schema.settings import PersonalTokens
 from extauthz.config.snapshot import Tenant
 from extauthz.login.bindings import LOGIN_SECONDS
 from extauthz.people.people import People
-from extauthz.policy.personal_tokens import CONSOLE_API, PREFIX
+from extauthz.policy.http.personal_tokens import CONSOLE_API, PREFIX
 from extauthz.policy.reasons import Reason, Refusal
 from extauthz.sessions.record import Session, TokenTerms
 from extauthz.traffic.visit import Visit

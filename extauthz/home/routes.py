@@ -13,7 +13,7 @@ from extauthz.home.visitors import Visitors
 from extauthz.login.logout import Logout
 from extauthz.pages import notices
 from extauthz.people.people import Application, People
-from extauthz.policy.messages import Respond, redirect
+from extauthz.policy.http.messages import Respond, redirect
 from extauthz.policy.reasons import Reason, Refusal
 from extauthz.sessions.record import is_token_id
 from extauthz.traffic.visit import Visit, parameters, require_method

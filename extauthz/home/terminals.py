@@ -19,9 +19,9 @@ from pydantic import BaseModel, Field, ValidationError
 from extauthz.common.sealing import digest, seal, unseal
 from extauthz.config.snapshot import Tenant
 from extauthz.home.orders import mistake_in, new_token, token_settings
-from extauthz.policy import hosts
-from extauthz.policy.messages import Request, Respond
-from extauthz.policy.personal_tokens import presented, tenant_of
+from extauthz.policy.http import hosts
+from extauthz.policy.http.messages import Request, Respond
+from extauthz.policy.http.personal_tokens import presented, tenant_of
 from extauthz.policy.reasons import Reason, Refusal
 from extauthz.sessions.record import limits_of, token_id
 from extauthz.sessions.repository import Sessions

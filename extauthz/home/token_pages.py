@@ -7,8 +7,8 @@ from extauthz.home.terminals import Terminal, Terminals, address_of
 from extauthz.home.views import module_titles, render
 from extauthz.login.round_trip import ProviderLogin
 from extauthz.people.people import People
-from extauthz.policy.messages import Respond
-from extauthz.policy.personal_tokens import CONSOLE_API
+from extauthz.policy.http.messages import Respond
+from extauthz.policy.http.personal_tokens import CONSOLE_API
 from extauthz.policy.reasons import Reason, Refusal
 from extauthz.sessions.record import Session, limits_of, token_id
 from extauthz.traffic.visit import Visit

@@ -8,8 +8,8 @@ from markupsafe import Markup
 from extauthz.config.snapshot import Tenant
 from extauthz.pages.layout import APPLICATION_STYLE
 from extauthz.pages.notices import with_form
-from extauthz.policy.messages import Respond
-from extauthz.policy.personal_tokens import CONSOLE_API
+from extauthz.policy.http.messages import Respond
+from extauthz.policy.http.personal_tokens import CONSOLE_API
 
 _STYLE = APPLICATION_STYLE + Markup((files("extauthz.pages") / "templates/home/home.css").read_text("utf-8"))
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))

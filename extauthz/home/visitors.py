@@ -7,7 +7,7 @@ from extauthz.authenticators.contract import Identity
 from extauthz.authenticators.cookie import SessionCookies
 from extauthz.config.snapshot import Tenant
 from extauthz.login.landing import tenants_with_a_cookie
-from extauthz.policy.paths import return_path
+from extauthz.policy.http.paths import return_path
 from extauthz.policy.reasons import Reason, Refusal
 from extauthz.policy.sites import can_write
 from extauthz.traffic.quotas import Quotas, Traffic

@@ -19,7 +19,7 @@ from extauthz.keystone.contract import Keystone, KeystoneAccount, KeystoneToken
 from extauthz.policy.access import entitled
 from extauthz.policy.callers import Caller, is_unverified_email
 from extauthz.policy.claims import single
-from extauthz.policy.headers import DOMAIN_ROLE
+from extauthz.policy.http.headers import DOMAIN_ROLE
 from extauthz.policy.reasons import Reason, Refusal
 from extauthz.policy.rules import Roles
 from extauthz.policy.sites import Site

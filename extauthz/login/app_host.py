@@ -8,9 +8,9 @@ from extauthz.common.limits import URL_BYTES
 from extauthz.common.sealing import digest, random_name, seal, seal_text, unseal, unseal_text
 from extauthz.config.snapshot import Tenant
 from extauthz.login.bindings import bind, held_bindings, restart_once
-from extauthz.policy.messages import Respond, redirect
-from extauthz.policy.origins import is_deliberate
-from extauthz.policy.paths import return_path
+from extauthz.policy.http.messages import Respond, redirect
+from extauthz.policy.http.origins import is_deliberate
+from extauthz.policy.http.paths import return_path
 from extauthz.policy.reasons import Reason, Refusal
 from extauthz.policy.sites import Site
 from extauthz.sessions.record import Session, split_home, with_home

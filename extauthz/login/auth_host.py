@@ -10,9 +10,9 @@ from extauthz.login.landing import SIGNED_OUT_PATH
 from extauthz.login.logout import Logout
 from extauthz.login.round_trip import ProviderLogin
 from extauthz.pages import notices
-from extauthz.policy.hosts import LABEL
-from extauthz.policy.messages import Request, Respond, redirect
-from extauthz.policy.origins import foreign_origin
+from extauthz.policy.http.hosts import LABEL
+from extauthz.policy.http.messages import Request, Respond, redirect
+from extauthz.policy.http.origins import foreign_origin
 from extauthz.policy.reasons import Reason, Refusal
 from extauthz.policy.sites import can_write
 from extauthz.traffic.quotas import Quotas, Traffic

@@ -3,7 +3,7 @@
 import secrets
 
 from extauthz.common.sealing import digest
-from extauthz.policy.messages import Headers, Respond, redirect
+from extauthz.policy.http.messages import Headers, Respond, redirect
 from extauthz.policy.reasons import Reason, Refusal
 from extauthz.traffic.visit import Visit
 

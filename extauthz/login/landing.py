@@ -2,7 +2,7 @@
 
 from extauthz.config.snapshot import Tenant
 from extauthz.pages import notices
-from extauthz.policy.messages import Respond
+from extauthz.policy.http.messages import Respond
 from extauthz.policy.sites import Site
 from extauthz.sessions.repository import Sessions
 from extauthz.traffic.visit import ROUTES, Visit

@@ -11,8 +11,8 @@ from extauthz.login.landing import SIGNED_OUT_PATH, application_url, signed_out_
 from extauthz.pages import notices
 from extauthz.policy.callers import Caller
 from extauthz.policy.claims import single
-from extauthz.policy.messages import Respond, redirect
-from extauthz.policy.origins import is_deliberate
+from extauthz.policy.http.messages import Respond, redirect
+from extauthz.policy.http.origins import is_deliberate
 from extauthz.policy.reasons import Reason, Refusal
 from extauthz.policy.sites import Site
 from extauthz.providers.claims import client_of

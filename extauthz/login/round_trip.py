@@ -20,9 +20,9 @@ from extauthz.pages import notices
 from extauthz.people.people import People
 from extauthz.policy.callers import Caller, caller_from_claims, required_claim
 from extauthz.policy.claims import single
-from extauthz.policy.messages import Request, Respond, redirect
-from extauthz.policy.origins import is_deliberate
-from extauthz.policy.paths import return_path
+from extauthz.policy.http.messages import Request, Respond, redirect
+from extauthz.policy.http.origins import is_deliberate
+from extauthz.policy.http.paths import return_path
 from extauthz.policy.reasons import SET_UP_FAULT, Reason, Refusal
 from extauthz.providers.claims import client_of, id_token_expiry, user_info
 from extauthz.providers.contract import InvalidToken, Providers

@@ -2,8 +2,8 @@
 
 from extauthz.login.landing import tenants_with_a_cookie
 from extauthz.pages import notices
-from extauthz.policy.messages import Respond, redirect
-from extauthz.policy.paths import return_path
+from extauthz.policy.http.messages import Respond, redirect
+from extauthz.policy.http.paths import return_path
 from extauthz.traffic.visit import Visit, parameters, require_method
 
 OPEN_PATH = "/open"

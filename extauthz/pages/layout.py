@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
 from extauthz.pages.brand import Brand
-from extauthz.policy.messages import Headers, Respond
+from extauthz.policy.http.messages import Headers, Respond
 
 _FOLDER = files("extauthz.pages") / "templates"
 # The sheets leave the CSS variables --brand and --accent to the brand.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from markupsafe import Markup
 
 from extauthz.pages.layout import STYLE, Action, page, printable, source_hash
-from extauthz.policy.messages import Respond
+from extauthz.policy.http.messages import Respond
 
 _MAX_NAME = 256
 _KEEP_FRAGMENT = Markup(

@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from extauthz.pages.layout import Action, page, printable, source_hash
 from extauthz.pages.wording import RESTATES_THE_TITLE, WORDING, Wording, wording_of
-from extauthz.policy.messages import Headers, Request, Respond
+from extauthz.policy.http.messages import Headers, Request, Respond
 from extauthz.policy.reasons import Reason, Refusal
 
 _MAX_REQUEST_ID = 128

@@ -8,8 +8,8 @@ from extauthz.people.standings import as_rules
 from extauthz.people.tables import Grant
 from extauthz.policy.access import MEMBERSHIP, Access, entitled
 from extauthz.policy.callers import Caller
-from extauthz.policy.messages import Request
-from extauthz.policy.paths import read_path
+from extauthz.policy.http.messages import Request
+from extauthz.policy.http.paths import read_path
 from extauthz.policy.reasons import Reason, Refusal
 from extauthz.policy.rules import Roles, RuleSet
 from extauthz.policy.sites import Site

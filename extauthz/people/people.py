@@ -19,7 +19,7 @@ from extauthz.people.store import TableStore
 from extauthz.people.tables import HOSTS, REQUESTS, Grant, StoredRequest
 from extauthz.policy.admins import may_administer
 from extauthz.policy.callers import Caller
-from extauthz.policy.headers import DOMAIN_ROLE
+from extauthz.policy.http.headers import DOMAIN_ROLE
 from extauthz.policy.reasons import Refusal
 from extauthz.policy.rules import Roles
 from extauthz.policy.sites import Site, suspended

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 
 from extauthz.policy.callers import Caller, fold
-from extauthz.policy.headers import user_id, user_slug
-from extauthz.policy.messages import Request
-from extauthz.policy.paths import Path, Patterns
+from extauthz.policy.http.headers import user_id, user_slug
+from extauthz.policy.http.messages import Request
+from extauthz.policy.http.paths import Path, Patterns
 from extauthz.policy.reasons import Reason, Refusal
 from extauthz.policy.rules import Roles, Rule, RuleSet
 from extauthz.policy.sites import Site

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from extauthz.policy.callers import Caller
-from extauthz.policy.messages import Request
-from extauthz.policy.paths import Path
+from extauthz.policy.http.messages import Request
+from extauthz.policy.http.paths import Path
 from extauthz.policy.reasons import Refusal
 from extauthz.policy.rules import KeyMatch, Roles, Rule, RuleSet
 from extauthz.policy.sites import Site

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from extauthz.policy.callers import Caller, is_unverified_email, user_key
 from extauthz.policy.claims import email_is_verified, holds, lookup, texts, unknown_part, unreadable, values
-from extauthz.policy.messages import Request
-from extauthz.policy.paths import Path, Patterns
+from extauthz.policy.http.messages import Request
+from extauthz.policy.http.paths import Path, Patterns
 from extauthz.policy.truth import Truth, Unknown, all_of
 
 OWN_MEMBERS = "*"

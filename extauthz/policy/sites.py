@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from extauthz.policy.headers import Scrubber
-from extauthz.policy.messages import Request
-from extauthz.policy.paths import OwnerPattern, Path, Patterns, read_path
+from extauthz.policy.http.headers import Scrubber
+from extauthz.policy.http.messages import Request
+from extauthz.policy.http.paths import OwnerPattern, Path, Patterns, read_path
 from extauthz.policy.reasons import Reason, Refusal
 from extauthz.policy.rules import OWN_MEMBERS, Rule, RuleSet
 

@@ -6,7 +6,7 @@ from extauthz.config.schema.kubernetes_auth import ANY
 from extauthz.config.snapshot import Snapshot, Tenant
 from extauthz.policy.admins import may_administer
 from extauthz.policy.callers import Caller
-from extauthz.policy.headers import DOMAIN_ROLE
+from extauthz.policy.http.headers import DOMAIN_ROLE
 from extauthz.policy.rules import Rule, RuleSet
 from extauthz.reviews.users import EXCEPT, User
 

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from extauthz.config.snapshot import Snapshot
-from extauthz.policy.messages import Request, Respond
+from extauthz.policy.http.messages import Request, Respond
 from extauthz.reviews.access import AccessReviews
 from extauthz.reviews.messages import AccessReview, TokenReview
 from extauthz.reviews.tokens import TokenReviews

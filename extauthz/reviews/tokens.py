@@ -9,7 +9,7 @@ from extauthz.check.checker import Checker
 from extauthz.common.clock import Clock
 from extauthz.config.snapshot import Snapshot
 from extauthz.policy.callers import SYSTEM
-from extauthz.policy.messages import Allow, Request
+from extauthz.policy.http.messages import Allow, Request
 from extauthz.policy.reasons import Reason, Refusal
 from extauthz.reviews.admins import administered
 from extauthz.reviews.users import user_info

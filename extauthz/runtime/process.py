@@ -16,7 +16,7 @@ from extauthz.api.grpc.health import Health
 from extauthz.api.ops import admin_app
 from extauthz.api.web import web_app
 from extauthz.config.schema.settings import Settings
-from extauthz.policy.messages import Outcome, Request, Respond
+from extauthz.policy.http.messages import Outcome, Request, Respond
 from extauthz.policy.reasons import Refusal
 from extauthz.runtime.listeners import grpc_listener, http_listener
 from extauthz.runtime.review_tls import review_tls

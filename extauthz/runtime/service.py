@@ -14,7 +14,7 @@ from extauthz.config.schema.settings import Settings
 from extauthz.config.snapshot import Snapshot
 from extauthz.pages.brand import Brand
 from extauthz.pages.layout import use_brand
-from extauthz.policy.messages import Outcome, Request, Respond
+from extauthz.policy.http.messages import Outcome, Request, Respond
 from extauthz.policy.reasons import Refusal
 from extauthz.runtime.connections import open_ports
 from extauthz.runtime.live_config import LiveConfig

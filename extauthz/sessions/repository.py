@@ -9,7 +9,7 @@ from extauthz.common.clock import Clock
 from extauthz.common.sealing import Keys, digest
 from extauthz.config.snapshot import Tenant
 from extauthz.policy.claims import single
-from extauthz.policy.headers import encode
+from extauthz.policy.http.headers import encode
 from extauthz.policy.reasons import Refusal
 from extauthz.sessions.activity import STORE_MARGIN, ActivityLog, Use
 from extauthz.sessions.cache import SessionCache

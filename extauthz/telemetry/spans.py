@@ -22,7 +22,7 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_OFF, ParentBased
 from opentelemetry.trace import Span, SpanKind, StatusCode
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from extauthz.policy.messages import Allow, Outcome, Request, Respond
+from extauthz.policy.http.messages import Allow, Outcome, Request, Respond
 from extauthz.policy.reasons import Reason
 from extauthz.telemetry.tracing import call_metadata, call_recorder
 

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 
 from extauthz.pages import responses
-from extauthz.policy.messages import Headers, Request, Respond
+from extauthz.policy.http.messages import Headers, Request, Respond
 from extauthz.policy.reasons import Reason, Refusal
 from extauthz.traffic.visit import Visit
 

@@ -5,9 +5,9 @@ from functools import lru_cache
 
 from extauthz.pages import responses
 from extauthz.pages.wording import BEYOND_GUEST_ACCESS, WRONG_SET_UP, wording_of
-from extauthz.policy.headers import user_id
-from extauthz.policy.messages import Respond
-from extauthz.policy.origins import cors_headers
+from extauthz.policy.http.headers import user_id
+from extauthz.policy.http.messages import Respond
+from extauthz.policy.http.origins import cors_headers
 from extauthz.policy.reasons import Reason, Refusal
 from extauthz.telemetry.floods import REFUSAL_LINES
 from extauthz.telemetry.logs import describe_exception, log

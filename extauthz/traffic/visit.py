@@ -5,9 +5,9 @@ from urllib.parse import parse_qsl, urlencode
 
 from extauthz.config.snapshot import Snapshot, Tenant
 from extauthz.policy.callers import Caller
-from extauthz.policy.cookies import Cookies, split_cookies
 from extauthz.policy.decision import Trace
-from extauthz.policy.messages import Request
+from extauthz.policy.http.cookies import Cookies, split_cookies
+from extauthz.policy.http.messages import Request
 from extauthz.policy.reasons import Reason, Refusal
 from extauthz.policy.sites import Site, suspended
 from extauthz.policy.truth import Unknown

@@ -3,7 +3,7 @@
 from extauthz.config.snapshot import Snapshot
 from extauthz.pages.layout import Action
 from extauthz.pages.responses import RELOAD, GuestLogin
-from extauthz.policy.paths import return_path
+from extauthz.policy.http.paths import return_path
 from extauthz.policy.reasons import Reason, Refusal
 from extauthz.policy.sites import Site
 from extauthz.traffic.visit import ROUTES, Visit

@@ -13,7 +13,7 @@ from extauthz.config.compiling.inheritance import merge
 from tests.sessions.users import ALLOWED, FLOW, LAB, ask_both, sign_in
 from tests.support.browser import Browser
 from tests.support.processes import wait_until
-from tests.support.redis import Redis
+from tests.support.real.redis import Redis
 from tests.support.stack import Stack, account, two_tenants
 
 ODD = "=cmd|\x1b[2J"

@@ -10,8 +10,8 @@ from collections import Counter
 import grpc
 
 from extauthz.api.grpc.wire import authorization_pb2 as wire
-from tests.support.envoy import start_envoy
 from tests.support.processes import Process, free_port
+from tests.support.real.envoy import start_envoy
 from tests.support.tools import ROOT
 
 ENGINES = ["fast", "grpcio"]

@@ -8,7 +8,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from extauthz.config.schema.settings import Listen
-from extauthz.policy.messages import Allow, Forwarding, Respond
+from extauthz.policy.http.messages import Allow, Forwarding, Respond
 from extauthz.runtime.serve import CannotServe, serve
 from extauthz.telemetry.metrics import LOGINS
 

@@ -14,7 +14,7 @@ from extauthz.api.grpc.codec import encode_allow
 from extauthz.api.grpc.framing import RpcError, frame, is_whole, unframe
 from extauthz.api.grpc.grpcio_engine import AuthorizationServicer
 from extauthz.api.grpc.wire import authorization_pb2 as wire
-from extauthz.policy.messages import Allow, Forwarding, Respond
+from extauthz.policy.http.messages import Allow, Forwarding, Respond
 from tests.api.rig import check_message
 from tests.api.scripted import SCRIPT
 from tests.support.protoc import generate

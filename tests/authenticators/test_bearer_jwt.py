@@ -4,8 +4,8 @@ import pytest
 
 from tests.support.callers import EVERY_MEMBER, SYSTEM, answer, bearer
 from tests.support.fake_provider import OMIT, FakeProvider
-from tests.support.kubernetes import Cluster
-from tests.support.oidc_provider import OidcProvider
+from tests.support.real.kubernetes import Cluster
+from tests.support.real.oidc_provider import OidcProvider
 from tests.support.stack import account
 
 API = "https://api.example.test"

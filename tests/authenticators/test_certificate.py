@@ -8,7 +8,7 @@ from urllib.parse import quote, urlsplit
 
 import pytest
 
-from extauthz.policy.messages import Request
+from extauthz.policy.http.messages import Request
 from extauthz.traffic.visit import Visit
 from tests.support.authority import EC, IS_CA, RSA, Pair
 from tests.support.browser import Reply

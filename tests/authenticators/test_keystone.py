@@ -10,9 +10,9 @@ import pytest
 from tests.support.browser import Browser
 from tests.support.callers import EVERY_MEMBER, answer, bearer, signed_in, stop_time
 from tests.support.fake_provider import FakeProvider
-from tests.support.keystone import PASSWORD, SERVICE_USER
 from tests.support.processes import wait_until
-from tests.support.redis import Redis
+from tests.support.real.keystone import PASSWORD, SERVICE_USER
+from tests.support.real.redis import Redis
 from tests.support.stack import CLIENTS, DOMAIN, Stack, account, two_tenants
 
 PEOPLE = {

@@ -10,7 +10,7 @@ import yaml
 from extauthz.clients.introspection import IntrospectionEndpoints
 from extauthz.config.problems import InvalidConfig
 from tests.support.callers import answer, bearer, stop_time
-from tests.support.oidc_provider import OidcProvider
+from tests.support.real.oidc_provider import OidcProvider
 from tests.support.stack import account
 from tests.support.tools import ROOT
 

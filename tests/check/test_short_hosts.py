@@ -17,7 +17,7 @@ from tests.support.authority import Pair
 from tests.support.browser import Browser
 from tests.support.callers import EVERY_MEMBER, basic, bearer, run, signed_in, stop_time
 from tests.support.fake_provider import OMIT, FakeProvider
-from tests.support.keystone import PASSWORD, SERVICE_USER
+from tests.support.real.keystone import PASSWORD, SERVICE_USER
 from tests.support.stack import DOMAIN, EchoApp, Stack, account, two_tenants
 
 SHORT = f"api.{DOMAIN}"

@@ -14,7 +14,7 @@ from extauthz.clients.kubernetes import api
 from extauthz.clients.store import open_store
 from extauthz.config.schema.store_location import parse_store_url
 from tests.support.processes import free_port
-from tests.support.redis import Certificate, Redis
+from tests.support.real.redis import Certificate, Redis
 from tests.support.tools import program
 
 

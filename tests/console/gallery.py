@@ -11,9 +11,9 @@ from extauthz.pages.brand import Brand
 from extauthz.pages.layout import use_brand
 from tests.console.world import USERS, Person, configuration
 from tests.pages.gallery import photograph
-from tests.support.chromium import chromium
 from tests.support.fake_provider import FakeProvider
 from tests.support.in_process import InProcess
+from tests.support.real.chromium import chromium
 from tests.support.stack import CLIENTS, account
 
 CONSOLE = "/console/tenanta"

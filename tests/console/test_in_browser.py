@@ -11,9 +11,9 @@ import pytest
 from tests.console.world import HOSTILE, USERS, configuration
 from tests.home.helpers import make_token
 from tests.support.browser import Browser
-from tests.support.chromium import chromium
 from tests.support.processes import wait_until
-from tests.support.redis import Redis
+from tests.support.real.chromium import chromium
+from tests.support.real.redis import Redis
 from tests.support.stack import Stack
 from tests.support.tools import ROOT
 

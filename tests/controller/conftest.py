@@ -11,7 +11,7 @@ from tests.controller.rig import (
 from tests.deploy.crds import install_crds
 from tests.deploy.manifests import EXAMPLE
 from tests.support.api_front import ApiFront
-from tests.support.kubernetes import Cluster
+from tests.support.real.kubernetes import Cluster
 
 CONFIG = yaml.safe_load((EXAMPLE / "extauthz.yaml").read_text())
 OPTIONS = {"publishFrom": "shared", "certManager": {"issuer": "letsencrypt"}}

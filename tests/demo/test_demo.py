@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.demo.running import Demo, client
-from tests.support.chromium import chromium
+from tests.support.real.chromium import chromium
 
 
 @pytest.fixture(scope="module")

@@ -8,8 +8,8 @@ import pytest
 
 from extauthz.doctor.examine import CHECKS
 from tests.doctor.rig import GATEWAY, Platform, certificate, secret, service, thing, workload
-from tests.support.kubernetes import Cluster
 from tests.support.processes import free_port, wait_until
+from tests.support.real.kubernetes import Cluster
 from tests.support.tools import ROOT
 
 NETWORKING, SECURITY = "networking.istio.io/v1", "security.istio.io/v1"

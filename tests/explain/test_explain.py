@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.browser import Browser
 from tests.support.callers import run
-from tests.support.redis import Redis
+from tests.support.real.redis import Redis
 from tests.support.stack import Stack, account, two_tenants
 
 CONFIG = """

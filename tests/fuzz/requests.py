@@ -7,9 +7,9 @@ import zlib
 from urllib.parse import unquote, urljoin, urlsplit
 
 from extauthz.common.limits import KIB, URL_BYTES
-from extauthz.policy.cookies import split_cookies
-from extauthz.policy.hosts import normalize
-from extauthz.policy.paths import OwnerPattern, Patterns, read_path, return_path
+from extauthz.policy.http.cookies import split_cookies
+from extauthz.policy.http.hosts import normalize
+from extauthz.policy.http.paths import OwnerPattern, Patterns, read_path, return_path
 from extauthz.policy.reasons import Refusal
 from tests.fuzz.target import Target, text
 

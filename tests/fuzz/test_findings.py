@@ -5,7 +5,7 @@ import pytest
 from extauthz.authenticators.certificate_subjects import forwarded_certificate
 from extauthz.common.limits import URL_BYTES
 from extauthz.config.reading.credential_files import parse_credentials
-from extauthz.policy.paths import read_path
+from extauthz.policy.http.paths import read_path
 from extauthz.policy.reasons import Refusal
 
 

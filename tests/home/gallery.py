@@ -7,9 +7,9 @@ from pathlib import Path
 
 from tests.home.conftest import TENANTS
 from tests.home.helpers import from_terminal, make_token, order_token, post
-from tests.support.chromium import chromium
 from tests.support.fake_provider import FakeProvider
 from tests.support.in_process import InProcess
+from tests.support.real.chromium import chromium
 from tests.support.stack import CLIENTS, USERS, account, two_tenants
 
 WIDE = 'class="wide"'

@@ -15,10 +15,10 @@ import pytest
 from extauthz.config.compiling.inheritance import merge
 from tests.home.conftest import TENANTS
 from tests.home.helpers import outcome
-from tests.support.chromium import chromium
-from tests.support.oidc_provider import OidcProvider
 from tests.support.processes import Process, free_port, wait_until
-from tests.support.redis import Redis
+from tests.support.real.chromium import chromium
+from tests.support.real.oidc_provider import OidcProvider
+from tests.support.real.redis import Redis
 from tests.support.stack import CLIENTS, DOMAIN, USERS, Stack, account, two_tenants
 from tests.support.tools import program
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from extauthz.policy.messages import Request
+from extauthz.policy.http.messages import Request
 from extauthz.policy.reasons import Refusal
 from extauthz.sessions.record import open_session, seal_session, token_id
 from extauthz.traffic.visit import Visit

@@ -2,7 +2,7 @@
 
 import pytest
 
-from extauthz.policy.messages import Respond
+from extauthz.policy.http.messages import Respond
 
 
 @pytest.fixture

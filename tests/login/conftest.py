@@ -8,7 +8,7 @@ import pytest
 from tests.login.helpers import own_provider
 from tests.support.fake_provider import FakeProvider
 from tests.support.in_process import InProcess
-from tests.support.redis import Redis
+from tests.support.real.redis import Redis
 from tests.support.stack import CLIENTS, DOMAIN, USERS, Stack, two_tenants
 
 MODULES = {

@@ -3,7 +3,7 @@
 import jwt
 import pytest
 
-from extauthz.policy.headers import IDENTITY_HEADERS
+from extauthz.policy.http.headers import IDENTITY_HEADERS
 from tests.login.helpers import new_user, outcome, signed_in
 from tests.support.browser import Browser
 

@@ -7,10 +7,10 @@ import pytest
 
 from tests.deploy.envoy.test_tls import self_signed
 from tests.login.helpers import own_provider
-from tests.support.chromium import chromium
-from tests.support.oidc_provider import OidcProvider
 from tests.support.processes import free_port
-from tests.support.redis import Redis
+from tests.support.real.chromium import chromium
+from tests.support.real.oidc_provider import OidcProvider
+from tests.support.real.redis import Redis
 from tests.support.stack import CLIENTS, DOMAIN, USERS, Stack, account, two_tenants
 
 CUSTOM = "flow.acme.localhost"

@@ -17,7 +17,7 @@ from tests.support.stack import Stack, two_tenants
         "extauthz.check.stages.Stages.admit",
         "extauthz.policy.access.Access.decide",
         "extauthz.traffic.quotas.Quotas.spend",
-        "extauthz.policy.headers.Scrubber.find",
+        "extauthz.policy.http.headers.Scrubber.find",
     ],
 )
 def test_an_exception_in_any_stage_refuses_and_its_message_stays_unseen(app, monkeypatch, stage):

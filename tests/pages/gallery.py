@@ -8,14 +8,14 @@ import tempfile
 from pathlib import Path
 
 from extauthz.pages import notices
-from extauthz.policy.messages import Request
+from extauthz.policy.http.messages import Request
 from extauthz.policy.reasons import Reason, Refusal
 from extauthz.traffic.refusals import refuse
 from extauthz.traffic.visit import Visit
 from tests.support.browser import NAVIGATION
-from tests.support.chromium import chromium
 from tests.support.fake_provider import FakeProvider
 from tests.support.in_process import InProcess
+from tests.support.real.chromium import chromium
 from tests.support.stack import CLIENTS, USERS, two_tenants
 
 

@@ -9,9 +9,9 @@ import pytest
 
 from extauthz.pages import notices, responses
 from extauthz.pages.layout import Action
-from extauthz.policy.messages import Request, Respond, redirect
+from extauthz.policy.http.messages import Request, Respond, redirect
 from extauthz.policy.reasons import Reason, Refusal
-from tests.support.chromium import chromium
+from tests.support.real.chromium import chromium
 
 NAVIGATION = Request("r" * 200, "GET", "app.localhost", "/", {"sec-fetch-mode": "navigate"})
 HTML = (("content-type", "text/html"),)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from extauthz.pages import notices, responses
 from extauthz.pages.layout import Action
-from extauthz.policy.messages import Request
+from extauthz.policy.http.messages import Request
 from extauthz.policy.reasons import Reason, Refusal
 
 PAGE = {"sec-fetch-mode": "navigate"}

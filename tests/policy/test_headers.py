@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from extauthz.policy.callers import Caller, user_key
-from extauthz.policy.headers import identity_headers, scrubber, user_id, user_slug
+from extauthz.policy.http.headers import identity_headers, scrubber, user_id, user_slug
 
 
 @pytest.mark.parametrize(

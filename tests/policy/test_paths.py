@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from extauthz.policy.paths import Patterns, read_path, return_path
+from extauthz.policy.http.paths import Patterns, read_path, return_path
 from extauthz.policy.reasons import Refusal
 
 STATIC = Patterns(["/static/*", "/healthz", "/my docs/*"])

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.release.world import make_provider
-from tests.support.redis import Redis
+from tests.support.real.redis import Redis
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from extauthz.clients.store.memory import MemoryStore
+from extauthz.clients.store.memory.store import MemoryStore
 from extauthz.people import tables
 from extauthz.people.sealed import SealedTable
 from extauthz.people.store import Write

@@ -26,7 +26,7 @@ from tests.release.world import (
     make_provider,
 )
 from tests.support.processes import wait_until
-from tests.support.redis import Redis
+from tests.support.real.redis import Redis
 
 # Long enough ago that every record has lapsed, so a test that depends on the date fails at once.
 MOMENT = 1_700_000_000

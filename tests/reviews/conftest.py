@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from extauthz.policy.messages import Request
+from extauthz.policy.http.messages import Request
 from tests.support.callers import EVERY_MEMBER
 from tests.support.tools import ROOT
 

@@ -17,10 +17,10 @@ from tests.reviews.conftest import PAGE, abac, documented
 from tests.support.authority import Pair
 from tests.support.browser import Browser
 from tests.support.callers import EVERY_MEMBER, run
-from tests.support.keystone import PASSWORD, SERVICE_USER
-from tests.support.kubernetes import Cluster
 from tests.support.processes import Process, free_port, wait_until
-from tests.support.redis import Redis
+from tests.support.real.keystone import PASSWORD, SERVICE_USER
+from tests.support.real.kubernetes import Cluster
+from tests.support.real.redis import Redis
 from tests.support.stack import Stack, two_tenants
 
 CONFINED = "are confined to what is inside the namespace tenanta"

@@ -9,7 +9,7 @@ import pytest
 from tests.config.conftest import tenant_resource
 from tests.support.browser import Browser
 from tests.support.processes import wait_until
-from tests.support.redis import Redis
+from tests.support.real.redis import Redis
 from tests.support.stack import Stack, two_tenants
 
 

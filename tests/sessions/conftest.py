@@ -5,7 +5,7 @@ from extauthz.cli.main import main
 from tests.sessions.faults import FaultyStore, Relay
 from tests.support.fake_provider import FakeProvider
 from tests.support.in_process import InProcess
-from tests.support.redis import Redis
+from tests.support.real.redis import Redis
 from tests.support.stack import CLIENTS, USERS, Stack, two_tenants
 
 

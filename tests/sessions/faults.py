@@ -9,7 +9,7 @@ import socketserver
 import threading
 from collections import Counter
 
-from extauthz.clients.store.memory import MemoryStore
+from extauthz.clients.store.memory.store import MemoryStore
 from extauthz.policy.reasons import Reason, Refusal
 from tests.support.processes import free_port, wait_until
 

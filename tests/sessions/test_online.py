@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from extauthz.clients.store.diagnosis import ACL_RULES
+from extauthz.clients.store.redis.diagnosis import ACL_RULES
 from tests.sessions.users import LAB_OF_B, ask, sign_in
 from tests.support.browser import Browser
 from tests.support.fake_provider import FakeProvider
 from tests.support.processes import wait_until
-from tests.support.redis import Certificate, Redis
+from tests.support.real.redis import Certificate, Redis
 from tests.support.stack import CLIENTS, USERS, Stack, two_tenants
 
 PASSWORD = "p@ss:/word"

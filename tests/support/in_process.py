@@ -22,10 +22,10 @@ from extauthz.api.headers import check_headers
 from extauthz.clients.keystone.api import KeystoneApi
 from extauthz.clients.oidc import OidcProviders
 from extauthz.clients.provisioner import Webhook
-from extauthz.clients.store.memory import MemoryStore
+from extauthz.clients.store.memory.store import MemoryStore
 from extauthz.config.compiling.inheritance import merge
 from extauthz.config.sources.loading import load
-from extauthz.policy.messages import Allow, Request
+from extauthz.policy.http.messages import Allow, Request
 from extauthz.runtime.wiring import Engine, Ports
 from extauthz.telemetry.logs import JsonFormatter
 from extauthz.traffic.visit import Visit

@@ -11,10 +11,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.support import keycloak
+from tests.support.real import keycloak
 from tests.support.tools import CONDA, ROOT, STAMP, TOOLS, VENVS, find, installed
 
-NODE_PROJECT = ROOT / "tests/support/node"
+NODE_PROJECT = ROOT / "tests/support/real/node"
 
 
 def run(*command, **options):

@@ -22,8 +22,8 @@ from extauthz.config.compiling.inheritance import merge
 from extauthz.config.sources.loading import load
 from extauthz.deploy.envoy import render_envoy
 from tests.support.browser import Browser
-from tests.support.envoy import start_envoy
 from tests.support.processes import Process, free_port
+from tests.support.real.envoy import start_envoy
 
 DOMAIN = "example.localhost"
 KEY = base64.b64encode(bytes(range(32))).decode()

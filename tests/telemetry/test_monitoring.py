@@ -15,7 +15,7 @@ from tests.login.helpers import own_provider
 from tests.support.browser import Browser
 from tests.support.fake_provider import FakeProvider
 from tests.support.processes import Process, free_port, wait_until
-from tests.support.redis import Redis
+from tests.support.real.redis import Redis
 from tests.support.stack import CLIENTS, DOMAIN, USERS, Stack, two_tenants
 from tests.support.tools import ROOT, program
 from tests.telemetry import manual

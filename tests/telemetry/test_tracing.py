@@ -7,9 +7,9 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 
 from tests.support.browser import Browser
-from tests.support.envoy import start_envoy
 from tests.support.fake_provider import FakeProvider
-from tests.support.redis import Redis
+from tests.support.real.envoy import start_envoy
+from tests.support.real.redis import Redis
 from tests.support.stack import CLIENTS, USERS, Stack, two_tenants
 from tests.telemetry import manual
 from tests.telemetry.collector import Collector

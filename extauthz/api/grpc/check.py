@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from extauthz.api.failures import Refuse, answer_failure
 from extauthz.api.grpc.codec import decode_request, encode_allow, encode_respond
 from extauthz.common.limits import MESSAGE_BYTES
-from extauthz.policy.messages import Allow, Outcome, Request
+from extauthz.policy.http.messages import Allow, Outcome, Request
 from extauthz.policy.reasons import Reason, Refusal
 
 AUTHORIZATION_SERVICE = "envoy.service.auth.v3.Authorization"

@@ -6,7 +6,7 @@ from google.protobuf.message import DecodeError
 
 from extauthz.api.grpc.wire import authorization_pb2 as wire
 from extauthz.api.headers import check_name, check_value, join_repeated
-from extauthz.policy.messages import Allow, Forwarding, Headers, Request, Respond
+from extauthz.policy.http.messages import Allow, Forwarding, Headers, Request, Respond
 from extauthz.policy.reasons import Reason, Refusal
 
 _PERMISSION_DENIED = 7  # any code but 0 denies

@@ -8,7 +8,7 @@ import click
 from extauthz.cli.common import config_option, json_option, print_json
 from extauthz.config.compiling.compiler import realm_of
 from extauthz.config.snapshot import Snapshot
-from extauthz.policy.hosts import LABEL
+from extauthz.policy.http.hosts import LABEL
 
 
 @click.command()

@@ -8,7 +8,7 @@ from yarl import URL
 from extauthz.clients.http import is_public
 from extauthz.clients.oidc.errors import shown, unavailable
 from extauthz.common import limits
-from extauthz.policy import hosts
+from extauthz.policy.http import hosts
 from extauthz.providers.contract import Issuer
 
 

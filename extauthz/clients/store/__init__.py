@@ -2,8 +2,8 @@
 
 from typing import Protocol
 
-from extauthz.clients.store.memory import MemoryStore
-from extauthz.clients.store.redis import RedisStore
+from extauthz.clients.store.memory.store import MemoryStore
+from extauthz.clients.store.redis.store import RedisStore
 from extauthz.config.schema.store_location import StoreLocation
 from extauthz.people.store import TableStore
 from extauthz.sessions.store import SignInStore

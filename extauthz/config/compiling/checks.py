@@ -13,8 +13,8 @@ from extauthz.config.problems import KeyPath, Problem
 from extauthz.config.schema.modules import ModuleSpec
 from extauthz.config.schema.settings import Bearer, Settings, TenantSpec
 from extauthz.config.schema.store_location import parse_store_url
-from extauthz.policy import hosts
-from extauthz.policy.headers import IDENTITY_HEADERS, canonical
+from extauthz.policy.http import hosts
+from extauthz.policy.http.headers import IDENTITY_HEADERS, canonical
 
 _RESERVED_HEADERS = {*IDENTITY_HEADERS, "authorization", "connection", "content-length", "cookie", "host"}
 _RESERVED_HEADERS |= {"transfer-encoding", "upgrade"}

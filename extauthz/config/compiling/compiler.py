@@ -22,9 +22,9 @@ from extauthz.config.schema.secrets import SecretRef
 from extauthz.config.schema.settings import Settings, TenantSpec
 from extauthz.config.snapshot import Tenant
 from extauthz.config.sources.resources import Resource
-from extauthz.policy import hosts
-from extauthz.policy.headers import scrubber
-from extauthz.policy.paths import Patterns
+from extauthz.policy.http import hosts
+from extauthz.policy.http.headers import scrubber
+from extauthz.policy.http.paths import Patterns
 from extauthz.policy.rules import Rule, RuleSet
 from extauthz.policy.sites import Module, Site
 

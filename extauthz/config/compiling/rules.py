@@ -8,8 +8,8 @@ from urllib.parse import unquote
 from extauthz.config.schema.modules import OwnerPath
 from extauthz.config.schema.rules import Condition, DenyRule, Rules
 from extauthz.policy.callers import MACHINE_KINDS, user_key
-from extauthz.policy.headers import encode
-from extauthz.policy.paths import OwnerPattern, Patterns
+from extauthz.policy.http.headers import encode
+from extauthz.policy.http.paths import OwnerPattern, Patterns
 from extauthz.policy.rules import OWN_MEMBERS, Rule, RuleSet
 
 _NO_RULES = RuleSet()

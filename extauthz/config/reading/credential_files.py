@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 
 from extauthz.config.problems import Problem
 from extauthz.policy.callers import NAME_CHARACTERS, SYSTEM, Caller
-from extauthz.policy.hosts import LABEL
+from extauthz.policy.http.hosts import LABEL
 
 _FORMAT = 'secret,user,uid,"group1,group2",,tenant'
 _COLUMNS = {

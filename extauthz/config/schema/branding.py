@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from extauthz.config.schema.fields import Model, Text, matching
-from extauthz.policy import hosts
+from extauthz.policy.http import hosts
 
 # Every refusal page carries an inline logo with it.
 _LOGO_CHARACTERS = 16_384

@@ -16,7 +16,7 @@ from extauthz.config.schema.fields import (
     Text,
     split_address,
 )
-from extauthz.policy import hosts
+from extauthz.policy.http import hosts
 
 
 def is_ip(host: str) -> bool:

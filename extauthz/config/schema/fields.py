@@ -18,7 +18,7 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
-from extauthz.policy import hosts, paths
+from extauthz.policy.http import hosts, paths
 
 T = TypeVar("T")
 

@@ -5,8 +5,8 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, StrictBool, model_validator
 
 from extauthz.config.schema.fields import Address, Label, Model, Text, matching, split_address
-from extauthz.policy import hosts
 from extauthz.policy.callers import SYSTEM
+from extauthz.policy.http import hosts
 
 PREFIX = "extauthz:"  # of every user and group that an API server is told of
 ANY = "*"

@@ -22,7 +22,7 @@ from extauthz.config.schema.fields import (
 )
 from extauthz.config.schema.rules import Values
 from extauthz.config.schema.secrets import Secret
-from extauthz.policy.paths import check_owner_pattern
+from extauthz.policy.http.paths import check_owner_pattern
 
 
 class PublicPath(Model):

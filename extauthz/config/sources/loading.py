@@ -19,7 +19,7 @@ from extauthz.config.sources.resources import Resource, ResourceStatus, Source
 from extauthz.config.sources.settling import settle
 from extauthz.config.sources.versions import Offer, Versions
 from extauthz.policy.callers import SYSTEM
-from extauthz.policy.cookies import CookieJar
+from extauthz.policy.http.cookies import CookieJar
 
 
 def load(path: Path, *, with_secrets: bool = False) -> Snapshot:

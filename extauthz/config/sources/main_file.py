@@ -24,7 +24,7 @@ from extauthz.config.snapshot import PlatformSecrets, Tenant
 from extauthz.config.sources.drafts import Draft, read_drafts
 from extauthz.config.sources.resources import Resource
 from extauthz.config.sources.restrictions import folded, keys_in, restricted_settings, restricted_tenant
-from extauthz.policy.hosts import LABEL
+from extauthz.policy.http.hosts import LABEL
 
 # Stands in for invalid settings, so that the tenants' mistakes are reported in the same run.
 _STAND_IN = {"version": 1, "domain": "invalid", "authUrl": "https://invalid", "keys": ["none"]}

@@ -11,7 +11,7 @@ from extauthz.config.snapshot import Snapshot
 from extauthz.deploy.envoy.api import Fields, build, socket_address
 from extauthz.deploy.envoy.listeners import listener
 from extauthz.deploy.envoy.routes import Routing
-from extauthz.policy import hosts
+from extauthz.policy.http import hosts
 
 _HEADING = "# Written by `extauthz render envoy`. Change the configuration and render again.\n"
 _PLAIN_TEXT = "# This listener speaks plain HTTP: end TLS in front of it, or set envoy.tls.\n"

@@ -16,7 +16,7 @@ from extauthz.deploy.envoy import clusters
 from extauthz.deploy.envoy.api import Fields, extension, socket_address
 from extauthz.deploy.envoy.routes import CHECK_FILTER, INSTANCE_NAME_FILTER, INSTANCE_ROUTE, Routing
 from extauthz.deploy.gateway_parts import REQUEST_HEADERS_KIB, check_retries, no_instance_reply
-from extauthz.policy import hosts
+from extauthz.policy.http import hosts
 
 _LOG_FORMAT = {
     "time": "%START_TIME%",

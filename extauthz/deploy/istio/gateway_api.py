@@ -11,7 +11,7 @@ from extauthz.config.snapshot import Tenant
 from extauthz.deploy.istio import rules
 from extauthz.deploy.layout import HTTP_PORT, Layout, modules_of
 from extauthz.deploy.manifests import Object, as_label, manifest, present
-from extauthz.policy.hosts import matches_any
+from extauthz.policy.http.hosts import matches_any
 
 GROUP = "gateway.networking.k8s.io"
 MAIN, _PLAIN = "main", "http"  # the listeners' names

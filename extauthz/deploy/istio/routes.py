@@ -7,7 +7,7 @@ from extauthz.config.snapshot import Tenant
 from extauthz.deploy.istio import rules
 from extauthz.deploy.layout import HTTP_PORT, Layout, modules_of, own_certificate
 from extauthz.deploy.manifests import Object, as_label, in_order, manifest, present
-from extauthz.policy.hosts import matches_any
+from extauthz.policy.http.hosts import matches_any
 
 NETWORKING = "networking.istio.io/v1"
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from extauthz.deploy.layout import Layout, port_warnings
-from extauthz.policy.hosts import matches_any
+from extauthz.policy.http.hosts import matches_any
 
 
 def gateway_warnings(layout: Layout) -> Iterator[str]:

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from extauthz.policy.callers import Caller
-from extauthz.policy.headers import user_id, user_slug
+from extauthz.policy.http.headers import user_id, user_slug
 from tests.check.instances.manual import PAGE
 from tests.support.browser import Browser
 

@@ -8,8 +8,8 @@ import pytest
 from tests.check.instances.conftest import USERS
 from tests.check.instances.manual import blocks
 from tests.support.browser import Browser
-from tests.support.chromium import chromium
 from tests.support.processes import wait_until
+from tests.support.real.chromium import chromium
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from extauthz.clients.keystone import link
 from extauthz.config.schema.settings import KeystoneSpec
 from extauthz.keystone.contract import Assignments
 from extauthz.policy.reasons import Reason, Refusal
-from tests.support.keystone import PASSWORD
+from tests.support.real.keystone import PASSWORD
 
 SIGN_IN = "POST /v3/auth/tokens"
 MEMBER = {"member", "reader"}

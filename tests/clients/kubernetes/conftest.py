@@ -16,7 +16,7 @@ from tests.clients.kubernetes.support import (
     Replica,
     until,
 )
-from tests.support.kubernetes import Cluster
+from tests.support.real.kubernetes import Cluster
 
 
 @pytest.fixture(scope="package")

@@ -11,8 +11,8 @@ from extauthz.policy.reasons import Reason
 from extauthz.providers.contract import GrantRejected, InvalidToken, Issuer
 from tests.clients.oidc.helpers import CALLBACK, VERIFIER, client_of, refused, start
 from tests.support.fake_provider import jwk, pem, private_key
-from tests.support.oidc_provider import OidcProvider, Visitor
 from tests.support.processes import free_port
+from tests.support.real.oidc_provider import OidcProvider, Visitor
 
 SECRET = "a+b c:d%2F&e=/~"
 SIGNED_OUT = "https://auth.example.test/oauth/signed-out"

@@ -1,10 +1,10 @@
 import pytest
 
 from extauthz.clients.store import open_store
-from extauthz.clients.store.memory import MemoryStore
+from extauthz.clients.store.memory.store import MemoryStore
 from tests.clients.store.support import location
-from tests.support.redis import Redis, Valkey
-from tests.support.redis_cluster import RedisCluster
+from tests.support.real.redis import Redis, Valkey
+from tests.support.real.redis_cluster import RedisCluster
 
 
 @pytest.fixture(scope="package")

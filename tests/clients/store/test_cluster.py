@@ -9,14 +9,14 @@ import sys
 
 import pytest
 
-from extauthz.clients.store.diagnosis import ACL_RULES, Risk
+from extauthz.clients.store.redis.diagnosis import ACL_RULES, Risk
 from extauthz.config.schema.store_location import parse_store_url
 from tests.clients.store.support import create, eventually, following, refused, use_everything
 from tests.support.browser import Browser
 from tests.support.callers import answer
 from tests.support.processes import free_port, wait_until
-from tests.support.redis import Certificate, Redis
-from tests.support.redis_cluster import RedisCluster
+from tests.support.real.redis import Certificate, Redis
+from tests.support.real.redis_cluster import RedisCluster
 from tests.support.stack import Stack, two_tenants
 from tests.support.tools import ROOT, program
 

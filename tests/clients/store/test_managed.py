@@ -2,14 +2,14 @@
 
 import asyncio
 
-from extauthz.clients.store import scripts
-from extauthz.clients.store.connection import Link
+from extauthz.clients.store.redis import scripts
+from extauthz.clients.store.redis.connection import Link
 from extauthz.sessions.store import Activity
 from tests.clients.store.support import create, use_everything
 from tests.support.browser import Browser
 from tests.support.callers import answer
 from tests.support.processes import wait_until
-from tests.support.redis import Redis
+from tests.support.real.redis import Redis
 from tests.support.stack import Stack, two_tenants
 
 

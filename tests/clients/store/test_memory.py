@@ -1,4 +1,4 @@
-from extauthz.clients.store.memory import MemoryStore
+from extauthz.clients.store.memory.store import MemoryStore
 from tests.clients.store.support import create
 
 

@@ -4,7 +4,7 @@ import logging
 
 from extauthz.sessions.store import Activity
 from tests.clients.store.support import create, eventually, following, refused
-from tests.support.redis import HOST, Redis
+from tests.support.real.redis import HOST, Redis
 
 
 def every_call(store):

@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from extauthz.clients.store.diagnosis import ACL_RULES
+from extauthz.clients.store.redis.diagnosis import ACL_RULES
 from tests.clients.store.support import create, following, location, refused, use_everything
-from tests.support.redis import Certificate, Redis
+from tests.support.real.redis import Certificate, Redis
 from tests.support.tools import ROOT
 
 MANUAL = (ROOT / "docs/storage.md").read_text()

@@ -6,7 +6,7 @@ import pytest
 
 from extauthz.policy.reasons import Refusal
 from tests.clients.store.support import create, eventually, following, refused, use_everything
-from tests.support.redis import HOST, Certificate, Sentinel, SentinelSet
+from tests.support.real.redis import HOST, Certificate, Sentinel, SentinelSet
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 import pytest
 import yaml
 
-from extauthz.clients.store.memory import MemoryStore
+from extauthz.clients.store.memory.store import MemoryStore
 from extauthz.config.problems import InvalidConfig
 from extauthz.config.sources.loading import Loader
 from extauthz.config.sources.resources import Resource

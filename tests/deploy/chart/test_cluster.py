@@ -13,8 +13,8 @@ from tests.deploy.istio.gateway import gateway, serving
 from tests.deploy.manifests import EXAMPLE, example, output, parsed, write_config
 from tests.support.browser import Browser
 from tests.support.fake_provider import FakeProvider
-from tests.support.kubernetes import Cluster
 from tests.support.processes import free_port, wait_until
+from tests.support.real.kubernetes import Cluster
 from tests.support.stack import CLIENTS, DOMAIN, USERS, EchoApp, two_tenants
 
 ISTIO_CRDS = os.environ.get("EXTAUTHZ_ISTIO_CRDS")

@@ -18,10 +18,10 @@ from extauthz.api.grpc.wire import authorization_pb2 as wire
 from extauthz.api.grpc.wire.health_pb2 import HealthCheckResponse
 from extauthz.config.sources.loading import load
 from extauthz.deploy.envoy import render_envoy
-from extauthz.policy.headers import IDENTITY_HEADERS
-from extauthz.policy.hosts import normalize
-from tests.support.envoy import start_envoy
+from extauthz.policy.http.headers import IDENTITY_HEADERS
+from extauthz.policy.http.hosts import normalize
 from tests.support.processes import free_port
+from tests.support.real.envoy import start_envoy
 
 CUSTOM_HOSTS = {"lab.legacy.test": "datalab.tenanta"}
 

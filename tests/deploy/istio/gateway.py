@@ -4,8 +4,8 @@ import json
 from contextlib import ExitStack, contextmanager
 
 from tests.deploy.istio.stand_in import bootstrap
-from tests.support.envoy import start_envoy
 from tests.support.processes import free_port
+from tests.support.real.envoy import start_envoy
 from tests.support.stack import DOMAIN, Replica
 
 SERVICE = "extauthz.extauthz.svc.cluster.local"

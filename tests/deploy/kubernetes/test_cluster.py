@@ -7,8 +7,8 @@ import pytest
 from tests.deploy.crds import stand_in
 from tests.deploy.kubernetes.rig import SIDECAR, attempt, controller_manager, pod
 from tests.deploy.manifests import output, write_config
-from tests.support.kubernetes import Cluster
 from tests.support.processes import wait_until
+from tests.support.real.kubernetes import Cluster
 
 TENANTS = "/apis/extauthz.dev/v1/namespaces/extauthz/tenants"
 EXTERNAL_NAME = {"type": "ExternalName", "externalName": "datalab.b.svc.cluster.local"}

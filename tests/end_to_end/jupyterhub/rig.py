@@ -10,9 +10,9 @@ import yaml
 from playwright.sync_api import TimeoutError as PageTimeout
 
 from tests.support.browser import Browser
-from tests.support.jupyterhub import JupyterHub
-from tests.support.oidc_provider import OidcProvider
 from tests.support.processes import free_port, wait_until
+from tests.support.real.jupyterhub import JupyterHub
+from tests.support.real.oidc_provider import OidcProvider
 from tests.support.stack import CLIENTS, DOMAIN, Stack, account, two_tenants
 from tests.support.tools import ROOT
 

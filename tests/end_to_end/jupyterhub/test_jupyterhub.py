@@ -8,7 +8,7 @@ import pytest
 
 from tests.end_to_end.jupyterhub.rig import KINDS, Tab, hubs
 from tests.support.browser import Browser
-from tests.support.chromium import chromium
+from tests.support.real.chromium import chromium
 
 SOURCE = "import os; print(os.environ['JUPYTERHUB_USER'], 6 * 7)"
 NOTEBOOK = {

@@ -18,11 +18,11 @@ from tests.end_to_end.keycloak.console import follow
 from tests.providers.recipes import PLATFORM, configuration, section
 from tests.support.browser import Browser
 from tests.support.callers import answer, bearer, run
-from tests.support.chromium import chromium
 from tests.support.fake_provider import certificate_of, pem, private_key
-from tests.support.keycloak import PASSWORD, Keycloak
 from tests.support.processes import free_port, wait_until
-from tests.support.redis import Redis
+from tests.support.real.chromium import chromium
+from tests.support.real.keycloak import PASSWORD, Keycloak
+from tests.support.real.redis import Redis
 from tests.support.stack import DOMAIN, Stack
 
 pytestmark = pytest.mark.timeout(900)

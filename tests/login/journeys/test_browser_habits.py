@@ -6,9 +6,9 @@ from http.server import BaseHTTPRequestHandler
 
 import pytest
 
-from tests.support.chromium import chromium
 from tests.support.fake_provider import FakeProvider
 from tests.support.processes import free_port
+from tests.support.real.chromium import chromium
 from tests.support.stack import CLIENTS, DOMAIN, USERS, Stack, two_tenants
 
 WORKERS = {

@@ -9,7 +9,7 @@ from tests.sessions.users import LAB, sign_in
 from tests.support.browser import Browser
 from tests.support.fake_provider import FakeProvider
 from tests.support.processes import wait_until
-from tests.support.redis import Redis
+from tests.support.real.redis import Redis
 from tests.support.stack import CLIENTS, Stack, account, two_tenants
 
 

@@ -11,8 +11,8 @@ import yaml
 from tests.support.authority import Pair
 from tests.support.istiod.objects import FILTERS, LABELS, ROOT_NAMESPACE, resource, service_objects
 from tests.support.istiod.proxies import Gateway, start_proxy
-from tests.support.kubernetes import Cluster
 from tests.support.processes import Process, free_port
+from tests.support.real.kubernetes import Cluster
 
 _CRD_VARIABLES = ("EXTAUTHZ_ISTIO_CRDS", "EXTAUTHZ_GATEWAY_API_CRDS")
 _ENVIRONMENT = {

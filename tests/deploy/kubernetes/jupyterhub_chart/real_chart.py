@@ -16,8 +16,8 @@ import yaml
 from tests.deploy.chart.helm import helm
 from tests.deploy.kubernetes.rig import SIDECAR, attempt, controller_manager
 from tests.deploy.manifests import EXAMPLE, example, parsed
-from tests.support.kubernetes import Cluster
 from tests.support.processes import Process, wait_until
+from tests.support.real.kubernetes import Cluster
 from tests.support.tools import ROOT
 
 CHART = Path(os.environ["JUPYTERHUB_CHART"])

@@ -1,0 +1,1 @@
+"""The targets, and how a run is shown against them."""

@@ -1,0 +1,1 @@
+"""The commands that print, apply or examine a deployment."""

@@ -1,0 +1,1 @@
+"""The real components, each started on loopback."""
