@@ -25,7 +25,7 @@ resources:
   requests: {cpu: 250m, memory: 256Mi}
   limits: {memory: 1Gi}
 
-# Applies each Tenant's namespace, guards and routes. See docs/controller.md.
+# Applies each Tenant's namespace, guards and routes. See docs/operating/controller.md.
 controller:
   enabled: false
   replicas: 2
@@ -35,7 +35,7 @@ controller:
     requests: {cpu: 100m, memory: 128Mi}
     limits: {memory: 1Gi}
 
-# With kubernetesAuth in the configuration, a Service NAME-reviews is made. See docs/kubernetes-api.md.
+# With kubernetesAuth in the configuration, a Service NAME-reviews is made. See docs/applications/kubernetes-api.md.
 reviews:
   clusterIP: "" # a fixed address for it, since most API servers cannot look up a Service's name
 

@@ -1,4 +1,4 @@
-# Values for JupyterHub's Helm chart in a tenant's namespace. docs/jupyterhub.md has the module that goes with them.
+# Values for JupyterHub's Helm chart in a tenant's namespace. docs/applications/jupyterhub.md has the module that goes with them.
 hub:
   config:
     JupyterHub:

@@ -51,7 +51,7 @@ def test_the_manuals_examples_run(stack, run):
     assert carol.open(stack.url(LAB)).reason == "missing_permission"
     sign_in(stack, "bob", "datalab.tenantb")
     wait_until(lambda: "alice@a.test" in run("report access --tenant tenanta").stdout, "the record")
-    manual = (Path(__file__).parents[2] / "docs/administration.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/people/administration.md").read_text()
     seen = []
     for line in re.findall(r"^extauthz (?!impact)(.*)", manual, re.MULTILINE):
         for written, ours in (

@@ -15,7 +15,7 @@ from tests.support.processes import Process, free_port, wait_until
 from tests.support.stack import Stack, account, two_tenants
 from tests.support.tools import ROOT, program
 
-PAGE = (ROOT / "docs/authorizer.md").read_text()
+PAGE = (ROOT / "docs/applications/authorizer.md").read_text()
 
 
 def example(language):

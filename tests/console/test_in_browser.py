@@ -188,7 +188,7 @@ def test_an_applications_page_can_neither_read_nor_write_nor_frame_the_console(s
 def test_the_manuals_script_makes_a_grant(stack):
     Browser("carol").open(stack.url("dataflow.tenanta"))
     token = make_token(stack, Browser("alice"), modules=[":admin"])
-    script = re.search("```sh\n(.*?)```", (ROOT / "docs/console.md").read_text(), re.S)[1]
+    script = re.search("```sh\n(.*?)```", (ROOT / "docs/people/console.md").read_text(), re.S)[1]
     env = {"PATH": os.environ["PATH"], "TOKEN": token, "AUTH_URL": stack.auth_url}
     ran = subprocess.run(
         ["sh", "-c", script.replace("acme", "tenanta")], env=env, capture_output=True, check=True

@@ -12,7 +12,7 @@ from extauthz.controller.kinds import key_of
 from tests.deploy.manifests import extauthz, rendered, write_config
 from tests.support.tools import ROOT
 
-PAGE = (ROOT / "docs" / "controller.md").read_text()
+PAGE = (ROOT / "docs/operating/controller.md").read_text()
 SOURCE = {"tenantSources": [{"kubernetes": {"namespace": "extauthz", "kubeconfig": "absent"}}]}
 
 

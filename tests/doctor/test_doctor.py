@@ -14,7 +14,7 @@ from tests.support.tools import ROOT
 
 NETWORKING, SECURITY = "networking.istio.io/v1", "security.istio.io/v1"
 WILDCARD = "*.tenanta.example.com"
-PAGE = (ROOT / "docs" / "doctor.md").read_text()
+PAGE = (ROOT / "docs/operating/doctor.md").read_text()
 
 
 @pytest.fixture(scope="module")

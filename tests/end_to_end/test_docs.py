@@ -18,7 +18,7 @@ from tests.support.tools import ROOT
 
 PAGES = {
     str(path.relative_to(ROOT)): path.read_text()
-    for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 }
 SCHEMA = config_schema()
 BASE = {
@@ -110,6 +110,15 @@ def test_the_code_and_tests_that_a_page_names_exist(page):
         folders += re.findall(r"`(\w[\w/]*/)`", PAGES[page])
     paths = [*files, *folders, *(name.replace(".", "/") + ".py" for name in modules)]
     assert [path for path in paths if not any((base / path).exists() for base in bases)] == []
+
+
+def test_the_pages_that_the_code_and_the_chart_name_exist():
+    sources = [ROOT / "Makefile"]
+    for pattern in ("extauthz/**/*.py", "bench/**/*.py", "istio/**/*.*"):
+        sources += ROOT.glob(pattern)
+    named = {page for path in sources for page in re.findall(r"\bdocs/[\w/-]+\.md", path.read_text())}
+    assert named
+    assert named - set(PAGES) == set()
 
 
 def test_the_architecture_lists_the_folders_in_the_order_of_their_imports():

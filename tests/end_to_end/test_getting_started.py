@@ -1,4 +1,4 @@
-"""Follows docs/getting-started.md command by command. Only the ports and the provider differ."""
+"""Follows docs/start/getting-started.md command by command. Only the ports and the provider differ."""
 
 import os
 import re
@@ -49,7 +49,7 @@ def test_a_reader_gets_a_first_tenant_running(tmp_path):
     ports = {documented: free_port() for documented in ("8080", "8000", "6379")}
     listen = {name: free_port() for name in ("web", "grpc", "admin")}
     with FakeProvider({"acme": "your-client-secret"}, users={"ann": ANN}) as provider, ExitStack() as exits:
-        page = (ROOT / "docs/getting-started.md").read_text()
+        page = (ROOT / "docs/start/getting-started.md").read_text()
         page = re.sub("|".join(ports), lambda found: str(ports[found[0]]), page)
         page = page.replace("https://sso.example.com", provider.issuer)
         (config,) = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)

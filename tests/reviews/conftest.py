@@ -7,7 +7,7 @@ from extauthz.policy.http.messages import Request
 from tests.support.callers import EVERY_MEMBER
 from tests.support.tools import ROOT
 
-PAGE = (ROOT / "docs/kubernetes-api.md").read_text()
+PAGE = (ROOT / "docs/applications/kubernetes-api.md").read_text()
 TOKENS = """\
 t-a,ci,1,"ops,system:masters",,tenantA
 t-b,ci,2,,,tenantB

@@ -34,7 +34,9 @@ def apiserver(
     """The files and flags that make a Kubernetes API server ask this service."""
     settings = load(config_path).settings
     if (reviews := settings.kubernetes_auth) is None:
-        raise click.ClickException("the configuration has no kubernetesAuth; see docs/kubernetes-api.md")
+        raise click.ClickException(
+            "the configuration has no kubernetesAuth; see docs/applications/kubernetes-api.md"
+        )
     if not (place := PurePosixPath(folder)).is_absolute():
         raise click.UsageError("--folder must be an absolute path")
     scheme = "https://" if reviews.cert_file else "http://"

@@ -1,4 +1,4 @@
-"""The examples of docs/per-user.md."""
+"""The examples of docs/applications/per-user.md."""
 
 import re
 import threading
@@ -6,7 +6,7 @@ import threading
 from tests.support.processes import free_port
 from tests.support.tools import ROOT
 
-PAGE = (ROOT / "docs/per-user.md").read_text()
+PAGE = (ROOT / "docs/applications/per-user.md").read_text()
 SECRET = "whsec_YSBrZXkgdGhhdCBvbmx5IHRoZXNlIHRlc3RzIHVzZS4="
 
 

@@ -1,4 +1,4 @@
-"""Two Hubs behind one gateway, each set up with the very text of docs/jupyterhub.md."""
+"""Two Hubs behind one gateway, each set up with the very text of docs/applications/jupyterhub.md."""
 
 import json
 import re
@@ -29,7 +29,7 @@ ACCOUNTS = {
     "mallory": account("Mallory"),
 }
 _PEOPLE = 'c.Authenticator.blocked_users = {"mallory"}\nc.Authenticator.admin_users = {"root", "helen"}\n'
-_SECTIONS = (ROOT / "docs/jupyterhub.md").read_text().split("\n## ")
+_SECTIONS = (ROOT / "docs/applications/jupyterhub.md").read_text().split("\n## ")
 _FETCH = """async ([path, method, headers]) => {
     const reply = await fetch(path, {method, headers});
     return [reply.status, reply.headers.get("x-extauthz-reason"), await reply.text()];

@@ -9,7 +9,7 @@ from tests.deploy.manifests import EXAMPLE
 from tests.support.tools import ROOT
 
 VALUES = yaml.safe_load((ROOT / "istio" / "jupyterhub" / "values.yaml").read_text())
-PAGE = (ROOT / "docs" / "jupyterhub.md").read_text()
+PAGE = (ROOT / "docs/applications/jupyterhub.md").read_text()
 MODULE = yaml.safe_load((EXAMPLE / "extauthz.yaml").read_text())["modules"]["datalab"]
 
 
