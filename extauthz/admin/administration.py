@@ -2,13 +2,14 @@
 
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from dataclasses import asdict
 
 from extauthz.admin.blocks import Blocks
 from extauthz.admin.directory import Person, checked_user
 from extauthz.admin.grants import Grants
-from extauthz.admin.reports import Row, access_rows
+from extauthz.admin.reports import Row, access_rows, audit_row
 from extauthz.admin.rights import UNKNOWN, Guest, Rights
-from extauthz.admin.values import AdminError, NotFound, Page, Usage, User, Verdict, checked_limit
+from extauthz.admin.values import PAGE_ITEMS, AdminError, NotFound, Page, Usage, User, Verdict, checked_limit
 from extauthz.admin.verdicts import NEVER_SEEN, verdict
 from extauthz.common.limits import URL_BYTES
 from extauthz.people.tables import AuditEntry
@@ -110,8 +111,22 @@ class Administration(Grants, Blocks):
             after = following
         return Page(found, following)
 
+    async def audit_rows(self, seconds: float | None, subject: str | None) -> AsyncIterator[Row]:
+        """The whole trail, or that of the last `seconds`. Newest first."""
+        since = self.now() - seconds if seconds else 0
+        after: str | None = ""
+        while after is not None:
+            page = await self.audit(since=since, after=after, limit=PAGE_ITEMS, subject=subject)
+            for entry in page.items:
+                yield audit_row(entry)
+            after = page.next
+
     async def usage(self) -> list[Usage]:
         """The latest month first."""
         counters = await self._people.store.counters(self._tenant.realm)
         found = [Usage(name[:7], name[8:], users) for name, users in sorted(counters.items())]
         return sorted(found, key=lambda each: each.month, reverse=True)
+
+    async def usage_rows(self) -> AsyncIterator[Row]:
+        for usage in await self.usage():
+            yield asdict(usage)

@@ -24,7 +24,7 @@ class Blocks(Scope):
         async with self._changing("user_blocked", person.name, reason):
             if not await self._people.standings.blocks.put(self._keys, tenant.realm, person.subject, block):
                 raise AdminError(f"{tenant.name} has reached the limit of {BLOCKS.cap} blocks.")
-            return await self._directory.accounts.revoke_holder(person.held_name, "user_blocked")
+            return await self.accounts.revoke_holder(person.held_name, "user_blocked")
 
     async def unblock(self, user: str, reason: str = "") -> bool:
         """False if the user was not blocked."""
@@ -48,8 +48,9 @@ class Blocks(Scope):
         """Ends sessions and personal tokens, of everybody if `user` is None. Returns how many."""
         reason, person = checked_reason(reason), None if user is None else await self._directory.get(user)
         async with self._changing("sessions_revoked", person.name if person else "*", reason):
-            accounts = self._directory.accounts
-            return await (accounts.revoke_holder(person.held_name) if person else accounts.revoke(None))
+            if person:
+                return await self.accounts.revoke_holder(person.held_name)
+            return await self.accounts.revoke(None)
 
     def guest_advice(self, user: str) -> str | None:
         """For an operator who names a guest as the host's log does."""
@@ -59,7 +60,7 @@ class Blocks(Scope):
 
     async def release(self, user: str | None, reason: str = "") -> int:
         """Frees a user id, or all of them. Grants and blocks stay with the subject that held it."""
-        reason, accounts, realm = checked_reason(reason), self._directory.accounts, self._tenant.realm
+        reason, accounts, realm = checked_reason(reason), self.accounts, self._tenant.realm
         if not (owners := await accounts.owners(user)):
             return await accounts.release(user)
         names = {fold(owner.user) for owner in owners}

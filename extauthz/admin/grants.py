@@ -2,12 +2,12 @@
 
 import re
 from contextlib import suppress
-from datetime import UTC, datetime
 
 from extauthz.admin.directory import Directory, Person, checked_user
 from extauthz.admin.scope import Scope
 from extauthz.admin.values import AccessRequest, AdminError, GrantView, NotFound, checked_reason
 from extauthz.common.sealing import digest
+from extauthz.common.text import rfc3339
 from extauthz.config.snapshot import Tenant
 from extauthz.people.tables import GRANTS, REQUEST_SECONDS, Grant, StoredRequest
 from extauthz.policy.callers import Caller, fold
@@ -107,7 +107,7 @@ class Grants(Scope):
         grant = Grant(key, home, user, realm, subject, module, reason, self._actor.name, now, until)
         if home_tenant and home_tenant is not tenant:
             await standings.note_host(home_tenant, tenant)
-        detail = "" if until is None else f"until {datetime.fromtimestamp(until, UTC):%Y-%m-%dT%H:%M:%SZ}"
+        detail = "" if until is None else f"until {rfc3339(until)}"
         async with self._changing("grant_added", self._id_of(home, user), reason, module, detail):
             if not await standings.grants.put(self._keys, tenant.realm, key, grant, grant.ends - now):
                 raise AdminError(f"{tenant.name} has reached the limit of {GRANTS.cap} grants.")

@@ -3,9 +3,9 @@
 import csv
 import io
 from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime
 
-from extauthz.admin.values import GrantView, Usage, User
+from extauthz.admin.values import GrantView, User
+from extauthz.common.text import printable, rfc3339
 from extauthz.people.tables import AuditEntry
 
 Row = dict[str, str | int | bool | None]
@@ -20,7 +20,7 @@ _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 
 
 def timestamp(seconds: float | None) -> str | None:
-    return None if seconds is None else f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"
+    return None if seconds is None else rfc3339(seconds)
 
 
 def access_rows(user: User) -> Iterator[Row]:
@@ -32,10 +32,6 @@ def access_rows(user: User) -> Iterator[Row]:
         times = map(timestamp, (until, right.last_use, user.last_login))
         cells = user.id, user.email, right.module, access, source, detail, *times
         yield dict(zip(ACCESS_COLUMNS, cells, strict=True))
-
-
-def usage_row(usage: Usage) -> Row:
-    return {"month": usage.month, "module": usage.module, "users": usage.users}
 
 
 def audit_row(entry: AuditEntry) -> Row:
@@ -56,7 +52,5 @@ def csv_line(cells: Iterable[object]) -> str:
 
 def _as_text(cell: object) -> str:
     """Control characters are spelt out, since CSV is often printed to a terminal too."""
-    text = "" if cell is None else str(cell)
-    if not text.isprintable():
-        text = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+    text = "" if cell is None else printable(cell)
     return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text

@@ -21,6 +21,7 @@ class Scope:
         self._tenant = tenant
         self._actor = actor
         self._directory = Directory(people, snapshot, tenant)
+        self.accounts = self._directory.accounts
 
     def now(self) -> float:
         return self._people.clock()

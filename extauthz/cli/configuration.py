@@ -8,11 +8,13 @@ from pathlib import Path
 
 import click
 
-from extauthz.cli.common import config_option, json_option, load_offline, print_json, printable
+from extauthz.cli.common import config_option, json_option, print_json
+from extauthz.common.text import printable
 from extauthz.config.compiling.effective import effective_config
 from extauthz.config.problems import InvalidConfig, Problem
 from extauthz.config.schema.json_schema import config_schema
 from extauthz.config.snapshot import Snapshot
+from extauthz.config.sources.loading import load
 
 
 @click.command()
@@ -27,7 +29,7 @@ def validate(config_path: Path, print_config: bool, online: bool, strict: bool, 
     """Report every mistake, and list the URIs to register at the providers."""
     snapshot = None
     try:
-        snapshot = load_offline(config_path)
+        snapshot = load(config_path)
         problems: Sequence[Problem] = snapshot.problems
         if online:
             from extauthz.cli.online import run_online

@@ -13,15 +13,16 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from extauthz.admin.directory import Directory
-from extauthz.admin.values import AdminError
 from extauthz.check.authorizer import OutsideAuthorizers
 from extauthz.cli.authorizers import no_authorizer_option, with_authorizers
-from extauthz.cli.common import config_option, json_option, load_offline, print_json, printable
+from extauthz.cli.common import config_option, json_option, print_json
 from extauthz.common.limits import CONFIG_BYTES
+from extauthz.common.text import printable
 from extauthz.config.problems import InvalidConfig, Problem, validated
 from extauthz.config.reading.documents import located
 from extauthz.config.reading.files import Unreadable, decode_text, read_text
 from extauthz.config.snapshot import Snapshot
+from extauthz.config.sources.loading import load
 from extauthz.explain.advice import changes
 from extauthz.explain.asking import Answer, Live, Unanswerable, ask
 from extauthz.explain.cases import ALLOW, Case, Question, read_cases
@@ -80,9 +81,7 @@ def explain(config_path: Path, user: str | None, no_authorizer: bool, as_json: b
     try:
         if user is None:
             answer = asyncio.run(
-                with_authorizers(
-                    config_path, no_authorizer, partial(ask, load_offline(config_path), question, None)
-                )
+                with_authorizers(config_path, no_authorizer, partial(ask, load(config_path), question, None))
             )
         else:
             from extauthz.cli.online import run_online
@@ -129,11 +128,7 @@ async def _ask_about(
     if name and prefix.lower() in snapshot.tenants:
         places.append((prefix.lower(), name))
     for home, name in places:
-        try:
-            latest = await Directory(engine.people, snapshot, snapshot.tenants[home]).latest_claims(name)
-        except AdminError as error:
-            raise click.ClickException(printable(error)) from None
-        if latest:
+        if latest := await Directory(engine.people, snapshot, snapshot.tenants[home]).latest_claims(name):
             question = question.model_copy(update={"claims": latest.claims, "from_tenant": home})
             live = Live(engine.people, latest.omitted, latest.subject_at_login)
             return await ask(snapshot, question, live, authorizers)
@@ -185,7 +180,7 @@ def test(config_path: Path, cases_path: Path, no_authorizer: bool, as_json: bool
 
     Each is {url, method, claims, fromTenant, roles, expect}; expect is allow or a reason.
     """
-    snapshot, cases = load_offline(config_path), read_cases(cases_path)
+    snapshot, cases = load(config_path), read_cases(cases_path)
     answers = asyncio.run(with_authorizers(config_path, no_authorizer, partial(_ask_all, snapshot, cases)))
     results, failures = [], []
     for (place, case), answer in zip(cases, answers, strict=True):

@@ -7,7 +7,9 @@ from typing import TypeVar
 
 import click
 
+from extauthz.admin.values import AdminError
 from extauthz.clients.kubernetes import KubernetesError
+from extauthz.common.text import printable
 from extauthz.config.problems import did_you_mean
 from extauthz.config.snapshot import Snapshot, Tenant
 from extauthz.config.sources.loading import Loader
@@ -22,9 +24,7 @@ T = TypeVar("T")
 async def load_online(
     config_path: Path, *, with_secrets: bool = True, with_tenant_secrets: bool = True
 ) -> Snapshot:
-    loader = Loader(
-        config_path, with_secrets=with_secrets, with_tenant_secrets=with_secrets and with_tenant_secrets
-    )
+    loader = Loader(config_path, with_secrets=with_secrets, with_tenant_secrets=with_tenant_secrets)
     snapshot = loader.load()
     if watcher := cluster_watcher(snapshot.settings, config_path.parent, lambda: None):
         try:
@@ -44,6 +44,8 @@ def run_online(
         ports = open_ports(snapshot)
         try:
             return await work(snapshot, ports)
+        except AdminError as error:
+            raise click.ClickException(printable(error)) from None
         finally:
             await ports.close()
 
@@ -63,7 +65,7 @@ def find_tenant(snapshot: Snapshot, name: str) -> Tenant:
     if tenant := snapshot.tenants.get(name.lower()):
         return tenant
     if name.lower() in snapshot.unserved:
-        mistakes = "\n".join(str(problem) for problem in snapshot.problems if not problem.warning)
+        mistakes = "\n".join(map(str, snapshot.mistakes))
         raise click.ClickException(
             f"tenant {name} does not load, though a replica may serve its last good version. "
             f"Mend it, and repeat this command:\n{mistakes}"

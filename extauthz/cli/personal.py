@@ -17,8 +17,8 @@ from urllib.parse import urlsplit
 import click
 from pydantic import TypeAdapter, ValidationError
 
-from extauthz.cli.common import printable
 from extauthz.clients.terminal_login import LoginFailed, Ready, TerminalLogin
+from extauthz.common.text import printable, rfc3339
 from extauthz.config.schema.fields import PositiveDuration
 from extauthz.policy.http import hosts
 
@@ -105,13 +105,13 @@ def login(url: str, name: str | None, modules: tuple[str, ...], life: str | None
     except ValidationError:
         raise click.BadParameter("write a number and a unit, as in 8h or 7d", param_hint="--for") from None
     _keep({})  # a file that cannot be written must not cost the person a confirmation
-    asked = {
+    asked: dict[str, object] = {
         "name": name or f"Terminal on {socket.gethostname()}"[:80],
         "modules": modules,
         "seconds": seconds,
     }
     try:
-        secret, ready = asyncio.run(_sign_in(address, dict(asked), not no_browser and _has_a_browser()))
+        secret, ready = asyncio.run(_sign_in(address, asked, not no_browser and _has_a_browser()))
     except LoginFailed as error:
         raise click.ClickException(printable(error)) from None
     _keep({each: {"token": secret, "expires": ready.expires} for each in (address, *ready.origins)})
@@ -139,6 +139,5 @@ def _exec_credential(asked: str, entry: dict[str, Any]) -> str:
         version = json.loads(asked)["apiVersion"]
     except (ValueError, KeyError, TypeError):
         raise click.ClickException("KUBERNETES_EXEC_INFO is set, but not to an ExecCredential") from None
-    until = f"{datetime.fromtimestamp(entry['expires'], UTC):%Y-%m-%dT%H:%M:%SZ}"
-    status = {"token": entry["token"], "expirationTimestamp": until}
+    status = {"token": entry["token"], "expirationTimestamp": rfc3339(entry["expires"])}
     return json.dumps({"apiVersion": version, "kind": "ExecCredential", "status": status})

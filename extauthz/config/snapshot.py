@@ -90,6 +90,10 @@ class Snapshot:
     # A cache remembers this number and not the snapshot, so that it keeps no old snapshot in memory.
     serial: int = field(default_factory=itertools.count().__next__)
 
+    @property
+    def mistakes(self) -> list[Problem]:
+        return [problem for problem in self.problems if not problem.warning]
+
     def admitted(self, site: Site) -> list[Tenant]:
         """The tenants whose callers can get in there: the site's own, then those that a rule names."""
         names = (site.tenant, *site.guests(self.platform))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from extauthz.admin import reports
 from extauthz.admin.administration import Administration
-from extauthz.admin.values import PAGE_ITEMS, AdminError, NotFound, Page
+from extauthz.admin.values import AdminError, NotFound, Page
 from extauthz.config.schema.fields import Model
 from extauthz.console import inputs, outputs
 from extauthz.policy.callers import fold
@@ -182,25 +182,11 @@ async def export_access(admin: Administration, _: inputs.Nothing) -> Csv:
 @_operation("GET audit.csv", inputs.Period, None)
 async def export_audit(admin: Administration, asked: inputs.Period) -> Csv:
     """The audit trail."""
-    since = admin.now() - asked.since if asked.since else 0
-
-    async def rows() -> AsyncIterator[Mapping[str, object]]:
-        after: str | None = ""
-        while after is not None:
-            page = await admin.audit(since=since, after=after, limit=PAGE_ITEMS, subject=asked.subject)
-            for entry in page.items:
-                yield reports.audit_row(entry)
-            after = page.next
-
-    return Csv(reports.AUDIT_COLUMNS, rows())
+    return Csv(reports.AUDIT_COLUMNS, admin.audit_rows(asked.since, asked.subject))
 
 
 @_operation("GET usage.csv", inputs.Nothing, None)
 async def export_usage(admin: Administration, _: inputs.Nothing) -> Csv:
     """Active users by month and module."""
 
-    async def rows() -> AsyncIterator[Mapping[str, object]]:
-        for usage in await admin.usage():
-            yield reports.usage_row(usage)
-
-    return Csv(reports.USAGE_COLUMNS, rows())
+    return Csv(reports.USAGE_COLUMNS, admin.usage_rows())

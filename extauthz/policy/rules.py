@@ -7,9 +7,9 @@ settled on each request. A rule's keys are judged here and nowhere else, for the
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from typing import NamedTuple
 
+from extauthz.common.text import rfc3339
 from extauthz.policy.callers import Caller, is_unverified_email, user_key
 from extauthz.policy.claims import email_is_verified, holds, lookup, texts, unknown_part, unreadable, values
 from extauthz.policy.http.messages import Request
@@ -94,7 +94,9 @@ class Rule:
         """How each key fares by itself, for the trace."""
         fits = Rule.closes if self.denies else Rule.opens
         if self.until < math.inf:
-            yield KeyMatch("until", [f"a time before {_time(self.until)}"], [_time(now)], now < self.until)
+            yield KeyMatch(
+                "until", [f"a time before {rfc3339(self.until)}"], [rfc3339(now)], now < self.until
+            )
         if self.tenants:
             yield KeyMatch("tenants", self.tenants, [tenant], tenant in self.tenants)
         if self.modules:
@@ -194,10 +196,6 @@ def _surely(request: Request, *, websocket: bool) -> bool:
 
 def _not_verified(got: list[str]) -> list[str]:
     return [f"{each} (not verified)" for each in got]
-
-
-def _time(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
 def _user_names(users: Iterable[tuple[str, str]]) -> Iterator[str]:

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import click
 
-from extauthz.cli.common import config_option, json_option, print_json, printable
+from extauthz.cli.common import config_option, json_option, print_json
 from extauthz.clients.kubernetes.errors import KubernetesError
+from extauthz.common.text import printable
 from extauthz.doctor.examine import examine
 
 

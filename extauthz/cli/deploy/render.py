@@ -4,6 +4,7 @@ import asyncio
 import gc
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -13,7 +14,7 @@ from extauthz.config.problems import InvalidConfig
 from extauthz.config.reading.documents import located
 from extauthz.config.snapshot import Snapshot
 from extauthz.config.sources.loading import Loader
-from extauthz.config.sources.resources import Resource, read_resources, resource_files
+from extauthz.config.sources.resources import Resource, read_source, resource_files
 from extauthz.deploy.istio.render import render_istio, render_mesh_config
 from extauthz.deploy.istio.warnings import gateway_warnings
 from extauthz.deploy.kubernetes.crd import render_crd
@@ -21,7 +22,8 @@ from extauthz.deploy.kubernetes.render import render_kubernetes
 from extauthz.deploy.layout import Layout, port_warnings, tenants_namespace
 
 
-def _tenants_options(command: Callable[..., None]) -> Callable[..., None]:
+def _source_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The arguments of `_load`."""
     from_files = click.option(
         "--tenants",
         "tenant_paths",
@@ -32,7 +34,7 @@ def _tenants_options(command: Callable[..., None]) -> Callable[..., None]:
     from_cluster = click.option(
         "--cluster", is_flag=True, help="Read those Tenants from the cluster, as the service does."
     )
-    return from_files(from_cluster(command))
+    return config_option(from_files(from_cluster(command)))
 
 
 def _from_cluster(loader: Loader, folder: Path) -> list[Resource]:
@@ -54,10 +56,10 @@ def _from_files(tenant_paths: tuple[Path, ...]) -> list[Resource]:
         files = [Path(file) for each in listed for file in each]
     except OSError as error:
         raise click.ClickException(f"{error.filename} cannot be read: {error.strerror}") from None
-    read = [read_resources(file) for file in dict.fromkeys(files)]
-    if problems := [problem for _, found in read for problem in found]:
+    sources = [read_source(str(file), str(file), {}) for file in dict.fromkeys(files)]
+    if problems := [problem for source in sources for problem in source.problems]:
         raise InvalidConfig(located(problems))
-    return [resource for found, _ in read for resource in found]
+    return [resource for source in sources for resource in source.resources]
 
 
 def _load(config_path: Path, tenant_paths: tuple[Path, ...], cluster: bool) -> Snapshot:
@@ -68,7 +70,7 @@ def _load(config_path: Path, tenant_paths: tuple[Path, ...], cluster: bool) -> S
     snapshot = loader.load(
         _from_cluster(loader, config_path.parent) if cluster else _from_files(tenant_paths)
     )
-    if not all(problem.warning for problem in snapshot.problems):
+    if snapshot.mistakes:
         raise InvalidConfig(snapshot.problems)
     if tenants_namespace(snapshot.settings) and not (tenant_paths or cluster):
         fix = "name their files with --tenants, or add --cluster"
@@ -85,38 +87,29 @@ def render() -> None:
 
 
 @render.command()
-@config_option
-@_tenants_options
-def envoy(config_path: Path, tenant_paths: tuple[Path, ...], cluster: bool) -> None:
+@_source_options
+def envoy(**sources: Any) -> None:
     """A configuration for a plain Envoy."""
     from extauthz.deploy.envoy import render_envoy
 
-    snapshot = _load(config_path, tenant_paths, cluster)
+    snapshot = _load(**sources)
     for warning in port_warnings(snapshot.settings):
         click.echo(f"warning: {warning}", err=True)
     click.echo(render_envoy(snapshot), nl=False)
 
 
 @render.command()
-@config_option
-@_tenants_options
+@_source_options
 @click.option(
     "--envoy-filter", is_flag=True, help="Add the check by an EnvoyFilter, with no change to MeshConfig."
 )
 @click.option("--mesh-config", is_flag=True, help="Print only the extensionProviders entry for MeshConfig.")
 @click.option("--gateway-api", is_flag=True, help="Write hosts and routes as the Gateway API's resources.")
-def istio(
-    config_path: Path,
-    tenant_paths: tuple[Path, ...],
-    cluster: bool,
-    envoy_filter: bool,
-    mesh_config: bool,
-    gateway_api: bool,
-) -> None:
+def istio(envoy_filter: bool, mesh_config: bool, gateway_api: bool, **sources: Any) -> None:
     """Gateways, routes, the check, and the policies that let nothing go around it."""
     if envoy_filter and mesh_config:
         raise click.UsageError("--envoy-filter needs no MeshConfig; leave out --mesh-config")
-    snapshot = _load(config_path, tenant_paths, cluster)
+    snapshot = _load(**sources)
     for warning in gateway_warnings(Layout(snapshot)):
         click.echo(f"warning: {warning}", err=True)
     if mesh_config:
@@ -127,12 +120,11 @@ def istio(
 
 
 @render.command()
-@config_option
-@_tenants_options
+@_source_options
 @click.option("--capsule", is_flag=True, help="Print a Capsule Tenant for each tenant instead.")
-def kubernetes(config_path: Path, tenant_paths: tuple[Path, ...], cluster: bool, capsule: bool) -> None:
+def kubernetes(capsule: bool, **sources: Any) -> None:
     """Each tenant's namespace, quota, network policy, owners and Flux account."""
-    click.echo(render_kubernetes(_load(config_path, tenant_paths, cluster), capsule=capsule), nl=False)
+    click.echo(render_kubernetes(_load(**sources), capsule=capsule), nl=False)
 
 
 @render.command()

@@ -39,7 +39,7 @@ def impact(config_path: Path, old_path: Path, tenant: str | None, as_json: bool)
             old = await load_online(old_path)
         if _names_roles(new):
             new = await load_online(config_path)
-        for problem in (each for each in new.problems if not each.warning):
+        for problem in new.mistakes:
             click.echo(f"warning: a tenant that does not load counts as removed: {problem}", err=True)
         names = sorted(old.tenants.keys() | new.tenants.keys())
         if tenant:

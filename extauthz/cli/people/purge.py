@@ -38,9 +38,8 @@ def purge(config_path: Path, name: str, uid: str | None, yes: bool, as_json: boo
                 f"{name} is still configured. Remove it first, or give an earlier namesake's --uid"
             )
         # A file that cannot be read may be this tenant's, and a replica may serve its last good version.
-        mistakes = [problem for problem in snapshot.problems if not problem.warning]
-        if name.lower() in snapshot.unserved or mistakes:
-            first = f": {mistakes[0]}" if mistakes else ""
+        if name.lower() in snapshot.unserved or snapshot.mistakes:
+            first = f": {snapshot.mistakes[0]}" if snapshot.mistakes else ""
             raise click.ClickException(
                 f"{name} may be among the tenants that do not load. Mend this first{first}"
             )

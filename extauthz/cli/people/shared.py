@@ -2,29 +2,26 @@
 
 import getpass
 import os
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import wraps
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
 import click
 from pydantic import TypeAdapter, ValidationError
 
 from extauthz.admin.administration import Administration
-from extauthz.admin.reports import csv_line
-from extauthz.admin.values import Actor, AdminError
-from extauthz.cli.common import print_json, printable
+from extauthz.admin.values import Actor
+from extauthz.cli.common import config_option, print_json
 from extauthz.cli.online import find_tenant, run_online, shared_engine
+from extauthz.common.text import printable
 from extauthz.config.schema.fields import PositiveDuration
 from extauthz.config.snapshot import Snapshot
 from extauthz.runtime.wiring import Ports
 
-T = TypeVar("T")
-
-tenant_option = click.option("--tenant", required=True, help="The tenant whose users they are.")
 reason_option = click.option("--reason", default="", help="Why, for the audit trail.")
-csv_option = click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
-
 USER_HELP = "A user id or an email address; case is ignored."
+user_option = click.option("--user", required=True, help=USER_HELP)
 
 
 def duration(_context: object, _option: object, given: str | None) -> float | None:
@@ -43,34 +40,30 @@ def operator() -> Actor:
     return Actor(f"operator/{name}", is_operator=True)
 
 
-def administer(
-    config_path: Path,
-    tenant: str,
-    work: Callable[[Administration], Awaitable[T]],
-    *,
-    with_roles: bool = False,
-) -> T:
-    """Only Keystone's roles need a tenant's secrets."""
+def as_operator(
+    *, check: Callable[..., None] | None = None, with_roles: bool = False
+) -> Callable[[Callable[..., Awaitable[None]]], Callable[..., None]]:
+    """Gives a command --config and --tenant, and calls it with that tenant's `Administration` instead.
 
-    async def run(snapshot: Snapshot, ports: Ports) -> T:
-        engine = shared_engine(snapshot, ports)
-        return await work(engine.administration(snapshot, find_tenant(snapshot, tenant), operator()))
+    `check` sees the other options before anything is loaded. Only Keystone's roles need a tenant's secrets.
+    """
 
-    try:
-        return run_online(config_path, run, with_tenant_secrets=with_roles)
-    except AdminError as error:
-        raise click.ClickException(printable(error)) from None
+    def decorate(command: Callable[..., Awaitable[None]]) -> Callable[..., None]:
+        @config_option
+        @click.option("--tenant", required=True, help="The tenant whose users they are.")
+        @wraps(command)
+        def run(config_path: Path, tenant: str, **options: Any) -> None:
+            async def work(snapshot: Snapshot, ports: Ports) -> None:
+                people, found = shared_engine(snapshot, ports).people, find_tenant(snapshot, tenant)
+                await command(Administration(people, snapshot, found, operator()), **options)
 
+            if check:
+                check(**options)
+            run_online(config_path, work, with_tenant_secrets=with_roles)
 
-def one_format(as_json: bool, as_csv: bool) -> None:
-    if as_json and as_csv:
-        raise click.UsageError("give either --json or --csv")
+        return run
 
-
-def print_csv(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
-    click.echo(csv_line(columns), nl=False)
-    for row in rows:
-        click.echo(csv_line(row.values()), nl=False)
+    return decorate
 
 
 def print_rows(rows: Sequence[Mapping[str, object]], as_json: bool, nothing: str) -> None:
@@ -88,8 +81,8 @@ def print_rows(rows: Sequence[Mapping[str, object]], as_json: bool, nothing: str
             click.echo("  ".join(map(str.ljust, cells, widths)).rstrip())
 
 
-def print_count(what: str, count: int, as_json: bool) -> None:
+def print_counts(as_json: bool, **counts: int) -> None:
     if as_json:
-        print_json({what: count})
+        print_json(counts)
     else:
-        click.echo(f"{what}: {count}")
+        click.echo("\n".join(f"{what}: {count}" for what, count in counts.items()))

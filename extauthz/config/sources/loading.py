@@ -25,7 +25,7 @@ from extauthz.policy.http.cookies import CookieJar
 def load(path: Path, *, with_secrets: bool = False) -> Snapshot:
     """For commands: here a mistake in any resource is an error too."""
     snapshot = Loader(path, with_secrets=with_secrets).load()
-    if not all(problem.warning for problem in snapshot.problems):
+    if snapshot.mistakes:
         raise InvalidConfig(snapshot.problems)
     return snapshot
 

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import ConfigDict
@@ -93,12 +92,6 @@ def resource_files(folder: str, depth: int = 8) -> Iterator[str]:
             yield path
         elif depth and os.path.isdir(path):
             yield from resource_files(path, depth - 1)
-
-
-def read_resources(path: Path) -> tuple[list[Resource], list[Problem]]:
-    """The documents that are Tenant resources, and what is wrong with the others."""
-    source = read_source(str(path), str(path), {})
-    return list(source.resources), list(source.problems)
 
 
 def read_source(key: str, path: str, watched: Watched) -> Source:
