@@ -12,6 +12,7 @@ from pathlib import Path
 import uvloop
 
 from bench.seeding import session_of
+from extauthz.admin.administration import Administration
 from extauthz.admin.values import Actor
 from extauthz.config.sources.loading import load
 from extauthz.policy.callers import caller_from_claims
@@ -95,7 +96,7 @@ async def _measure(snapshot, redis, users):
     engine = Engine(ports, 100)
     collector = asyncio.create_task(keep_collecting())
     feed = asyncio.create_task(ports.store.follow(engine.sessions.cache))
-    admin, last = engine.administration(snapshot, tenant, Actor("bench")), f"user{users - 1:06}"
+    admin, last = Administration(engine.people, snapshot, tenant, Actor("bench")), f"user{users - 1:06}"
     before = redis.client.info()["used_memory"]
     session = await _add_users(engine, snapshot, tenant, users)
     found = {"users": users, "Redis bytes a user": (redis.client.info()["used_memory"] - before) // users}

@@ -11,6 +11,7 @@ from dataclasses import replace
 import uvloop
 
 from bench import world
+from extauthz.admin.administration import Administration
 from extauthz.admin.values import Actor
 from extauthz.clients.store import open_store
 from extauthz.common.sealing import as_text, random_name
@@ -54,7 +55,9 @@ def seed_grants(service, tenant_id, count):
     callers = seed(service, count)
 
     async def grant(snapshot, engine):
-        administration = engine.administration(snapshot, snapshot.tenants[tenant_id], Actor("benchmark"))
+        administration = Administration(
+            engine.people, snapshot, snapshot.tenants[tenant_id], Actor("benchmark")
+        )
         for number in range(count):
             await administration.add_grant(f"user{number}", world.MODULE, "for the benchmark")
 

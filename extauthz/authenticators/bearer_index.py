@@ -42,7 +42,6 @@ class Candidate(Generic[Entry]):
 class BearerIndex(Generic[Entry]):
     def __init__(self, snapshot: Snapshot, entries: Iterable[tuple[str, Tenant, Entry]]) -> None:
         """Each entry comes with its source: the issuer, or the endpoint, that vouches for the claims."""
-        self.serial = snapshot.serial
         everyone = [Candidate(snapshot, *each) for each in entries]
         uses = Counter(
             (each.source, claim, value)

@@ -1,5 +1,6 @@
 """Bearer JWTs: access tokens and Kubernetes service accounts."""
 
+from collections.abc import Awaitable, Iterable
 from dataclasses import replace
 
 from extauthz.authenticators.bearer_index import BearerIndex, Candidate, fits_several
@@ -12,7 +13,7 @@ from extauthz.authenticators.contract import (
     authorization,
 )
 from extauthz.config.schema.settings import Bearer, Introspection
-from extauthz.config.snapshot import Snapshot, Tenant
+from extauthz.config.snapshot import Snapshot, Tenant, per_snapshot
 from extauthz.policy.callers import Caller, caller_from_claims, required_claim
 from extauthz.policy.claims import Claims, holds, single, values
 from extauthz.policy.reasons import Reason, Refusal
@@ -20,7 +21,6 @@ from extauthz.policy.sites import Site
 from extauthz.providers.claims import unverified_claims
 from extauthz.providers.contract import InvalidToken, Issuer, canonical_issuer
 from extauthz.sessions.evidence import Evidence, login_issuers
-from extauthz.sessions.subjects import Subject
 from extauthz.traffic.visit import Visit
 
 
@@ -49,45 +49,42 @@ def bearer_caller(tenant: Tenant, bearer: Bearer | Introspection, claims: Claims
     return replace(caller, kind="" if bearer.same_users else "bearer", permissions=permissions)
 
 
+@per_snapshot
+def _index(snapshot: Snapshot) -> BearerIndex[Bearer]:
+    tenants = snapshot.tenants.values()
+    return BearerIndex(snapshot, ((b.issuer, t, b) for t in tenants for b in t.spec.bearer))
+
+
+_some_introspect = per_snapshot(lambda snapshot: any(t.spec.introspection for t in snapshot.tenants.values()))
+
+
 class BearerJwts(Authenticator):
     kind = "bearer"
     headers = ("authorization",)
-    _index: BearerIndex[Bearer] | None = None
-    _some_introspect = False
 
     async def identify(self, visit: Visit, site: Site, now: float) -> Identity | None:
-        token = authorization(visit.request, "bearer") or ""
-        entries = [
-            (tenant, bearer) for tenant in visit.snapshot.admitted(site) for bearer in tenant.spec.bearer
-        ]
+        snapshot, token = visit.snapshot, authorization(visit.request, "bearer") or ""
+        entries = [(tenant, bearer) for tenant in snapshot.admitted(site) for bearer in tenant.spec.bearer]
         issuer = unverified_claims(token).get("iss") if token and entries else None
-        refusals = []
-        for tenant, bearer in entries:
-            try:
-                if bearer.issuer == issuer:
-                    claims = await self._verified_claims(tenant, bearer, token)
-                    return await bearer_identity(
-                        self.backends, visit.snapshot, site, tenant, bearer, claims, float(claims["exp"])
-                    )
-            except Refusal as refusal:
-                refusals.append(refusal)
-        if refusals:
-            raise gravest(refusals)
-        return None
+
+        async def attempt(tenant: Tenant, bearer: Bearer) -> Identity:
+            claims = await self._verified_claims(tenant, bearer, token)
+            expires = float(claims["exp"])
+            return await bearer_identity(self.backends, snapshot, site, tenant, bearer, claims, expires)
+
+        return await first_accepted(
+            attempt(tenant, each) for tenant, each in entries if each.issuer == issuer
+        )
 
     async def tenant_of(self, visit: Visit, now: float) -> str | None:
         """A JWT that fits an entry is shown to nobody: its issuer is asked only for keys."""
         snapshot, token = visit.snapshot, authorization(visit.request, "bearer") or ""
-        if self._index is None or self._index.serial != snapshot.serial:
-            tenants = snapshot.tenants.values()
-            self._index = BearerIndex(snapshot, ((b.issuer, t, b) for t in tenants for b in t.spec.bearer))
-            self._some_introspect = any(tenant.spec.introspection for tenant in tenants)
         claims = unverified_claims(token) if token else {}
-        if not isinstance(issuer := claims.get("iss"), str) or not self._index.knows(issuer):
+        if not isinstance(issuer := claims.get("iss"), str) or not _index(snapshot).knows(issuer):
             return None
-        if candidates := self._index.candidates(issuer, claims):
+        if candidates := _index(snapshot).candidates(issuer, claims):
             return await self._only_fit(candidates, token)
-        if self._some_introspect:  # its tenant may have it introspected, as Keycloak's JWTs can be
+        if _some_introspect(snapshot):  # its tenant may have it introspected, as Keycloak's JWTs can be
             return None
         if values(claims, snapshot.settings.defaults.claims.tenant):
             raise Refusal(Reason.INVALID_CREDENTIALS, "The bearer token fits no organisation.")
@@ -137,39 +134,27 @@ async def bearer_identity(
 ) -> Identity:
     caller = bearer_caller(tenant, bearer, claims)
     identity = Identity(caller, caller.id_in(site.tenant), False, "authorization", expires)
-    if (bearer.issuer or claims.get("iss")) in login_issuers(tenant) and (
-        subject := await _subject(backends, snapshot, site, tenant, bearer, caller)
-    ):
+    if (bearer.issuer or claims.get("iss")) not in login_issuers(tenant):
+        return identity
+    # A token of the tenant's own provider can belong to somebody who also signs in.
+    subjects, subject = backends.sessions.subjects, None
+    claimed = (required_claim if bearer.same_users else single)(caller.claims, bearer.claims.subject)
+    evidence = replace(Evidence.of(tenant, caller.claims), subject=claimed, from_access_token=True)
+    if bearer.same_users:
+        subject = await subjects.claim(tenant, evidence, caller.name)
+    elif evidence.subject or evidence.sub:
+        look_up = subjects.find(tenant, evidence, single(caller.claims, tenant.spec.claims.user))
+        subject = await backends.people.standings.subject_of_token(
+            tenant, f"{evidence.subject} {evidence.sub}", look_up
+        )
+        if subject is None and any(rule.users for rule in snapshot.platform.deny + site.rules.deny):
+            raise Refusal(
+                Reason.STORE_UNAVAILABLE, cause="a deny names users, and the subject's names cannot be read"
+            )
+    if subject:
         identity.caller = replace(caller, other_names=subject.names_besides(caller))
         identity.subject_key = subject.key
     return identity
-
-
-async def _subject(
-    backends: Backends,
-    snapshot: Snapshot,
-    site: Site,
-    tenant: Tenant,
-    bearer: Bearer | Introspection,
-    caller: Caller,
-) -> Subject | None:
-    """A token of the tenant's own provider can belong to somebody who also signs in."""
-    subjects, claims = backends.sessions.subjects, caller.claims
-    subject = (required_claim if bearer.same_users else single)(claims, bearer.claims.subject)
-    evidence = replace(Evidence.of(tenant, claims), subject=subject, from_access_token=True)
-    if bearer.same_users:
-        return await subjects.claim(tenant, evidence, caller.name)
-    if not (evidence.subject or evidence.sub):
-        return None
-    look_up = subjects.find(tenant, evidence, single(claims, tenant.spec.claims.user))
-    found = await backends.people.standings.subject_of_token(
-        tenant, f"{evidence.subject} {evidence.sub}", look_up
-    )
-    if found is None and any(rule.users for rule in snapshot.platform.deny + site.rules.deny):
-        raise Refusal(
-            Reason.STORE_UNAVAILABLE, cause="a deny names users, and the subject's names cannot be read"
-        )
-    return found
 
 
 def described_bearer(site: Site, tenant: Tenant, who: Description) -> Identity:
@@ -185,6 +170,20 @@ def described_bearer(site: Site, tenant: Tenant, who: Description) -> Identity:
                 refusals.append(refusal)
     unmatched = Refusal(Reason.INVALID_CREDENTIALS, f"No bearer entry of {tenant.name} has this iss and aud.")
     raise gravest([*refusals, unmatched])
+
+
+async def first_accepted(attempts: Iterable[Awaitable[Identity | None]]) -> Identity | None:
+    """One verifier's refusal counts only if no later one accepts the token."""
+    refusals = []
+    for attempt in attempts:
+        try:
+            if identity := await attempt:
+                return identity
+        except Refusal as refusal:
+            refusals.append(refusal)
+    if refusals:
+        raise gravest(refusals)
+    return None
 
 
 def gravest(refusals: list[Refusal]) -> Refusal:

@@ -10,7 +10,7 @@ from extauthz.authenticators.contract import (
     authorization,
     bounded,
 )
-from extauthz.config.snapshot import Snapshot, Tenant
+from extauthz.config.snapshot import Snapshot, Tenant, per_snapshot
 from extauthz.keystone.contract import KeystoneToken
 from extauthz.keystone.lookups import domain_of, token_verifiers
 from extauthz.policy.callers import Caller
@@ -23,7 +23,6 @@ class _PlatformDomains:
     """The tenants in the Keystone of `defaults`. A tenant's own Keystone must see no other's tokens."""
 
     def __init__(self, snapshot: Snapshot) -> None:
-        self.serial = snapshot.serial
         self.tenants: dict[str, str] = {}  # by domain, which no two tenants of one Keystone share
         self.asker: Tenant | None = None
         if not (shared := snapshot.settings.defaults.keystone):
@@ -36,10 +35,12 @@ class _PlatformDomains:
                     self.asker = as_platform(tenant)
 
 
+_platform_domains = per_snapshot(_PlatformDomains)
+
+
 class KeystoneTokens(Authenticator):
     kind = "keystone"
     headers = ("x-auth-token", "authorization")
-    _domains: "_PlatformDomains | None" = None
 
     async def identify(self, visit: Visit, site: Site, now: float) -> Identity | None:
         own_header = bounded(visit.request.headers.get("x-auth-token", ""))
@@ -63,9 +64,7 @@ class KeystoneTokens(Authenticator):
 
     async def tenant_of(self, visit: Visit, now: float) -> str | None:
         snapshot, request = visit.snapshot, visit.request
-        if self._domains is None or self._domains.serial != snapshot.serial:
-            self._domains = _PlatformDomains(snapshot)
-        domains = self._domains
+        domains = _platform_domains(snapshot)
         presented = bounded(request.headers.get("x-auth-token", "")) or authorization(request, "bearer")
         if not presented or domains.asker is None:
             return None

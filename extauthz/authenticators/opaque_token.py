@@ -4,12 +4,13 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import partial
+from itertools import starmap
 from urllib.parse import urlsplit
 
 from cachetools import LRUCache
 
 from extauthz.authenticators.bearer_index import BearerIndex, fits_several
-from extauthz.authenticators.bearer_jwt import bearer_identity, gravest
+from extauthz.authenticators.bearer_jwt import bearer_identity, first_accepted, gravest
 from extauthz.authenticators.contract import (
     Authenticator,
     Backends,
@@ -21,7 +22,7 @@ from extauthz.authenticators.contract import (
 from extauthz.common.sealing import digest
 from extauthz.common.single_flight import SingleFlight
 from extauthz.config.schema.settings import Introspection
-from extauthz.config.snapshot import Snapshot, Tenant
+from extauthz.config.snapshot import Snapshot, Tenant, per_snapshot
 from extauthz.keystone.lookups import token_verifiers
 from extauthz.policy.claims import Claims, values
 from extauthz.policy.reasons import Reason, Refusal
@@ -70,6 +71,9 @@ class _PlatformEndpoints:
         self.clients = [(as_platform(tenant), entry) for tenant, entry in chosen]
 
 
+_platform_endpoints = per_snapshot(_PlatformEndpoints)
+
+
 class OpaqueTokens(Authenticator):
     kind = "bearer"
     headers = ("authorization",)
@@ -80,36 +84,29 @@ class OpaqueTokens(Authenticator):
         self._active: LRUCache[str, _Answer] = LRUCache(_ENTRIES)
         self._inactive: LRUCache[str, _Answer] = LRUCache(_ENTRIES)
         self._flights: SingleFlight[_Answer] = SingleFlight()
-        self._shared: _PlatformEndpoints | None = None
 
     async def identify(self, visit: Visit, site: Site, now: float) -> Identity | None:
         snapshot, token = visit.snapshot, authorization(visit.request, "bearer")
         if not token or (token.startswith(_KEYSTONE_TOKEN) and token_verifiers(snapshot, site)):
             return None
-        refusals = []
-        for tenant, entry in introspection_entries(snapshot, site):
+
+        async def attempt(tenant: Tenant, entry: Introspection) -> Identity | None:
             if visit.authenticator and not is_run_by_platform(snapshot, entry):
-                continue
-            try:
-                answer = await self._introspect(tenant, entry, token, now)
-                if answer.claims is not None:
-                    until = min(answer.until, _check(entry, answer.claims, now))
-                    verifier = _with_issuer(tenant, entry, answer.claims)
-                    return await bearer_identity(
-                        self.backends, snapshot, site, tenant, verifier, answer.claims, until
-                    )
-            except Refusal as refusal:
-                refusals.append(refusal)
-        if refusals:
-            raise gravest(refusals)
-        return None
+                return None
+            answer = await self._introspect(tenant, entry, token, now)
+            if (claims := answer.claims) is None:
+                return None
+            until = min(answer.until, _check(entry, claims, now))
+            verifier = _with_issuer(tenant, entry, claims)
+            return await bearer_identity(self.backends, snapshot, site, tenant, verifier, claims, until)
+
+        return await first_accepted(starmap(attempt, introspection_entries(snapshot, site)))
 
     async def tenant_of(self, visit: Visit, now: float) -> str | None:
         snapshot, token = visit.snapshot, authorization(visit.request, "bearer")
         if not token or token.startswith(_KEYSTONE_TOKEN):
             return None
-        if (shared := self._shared) is None or shared.index.serial != snapshot.serial:
-            shared = self._shared = _PlatformEndpoints(snapshot)
+        shared = _platform_endpoints(snapshot)
         fits, refusals = set(), []
         for asker, entry in shared.clients:
             try:

@@ -30,8 +30,6 @@ class Provisioner(Protocol):
     async def provision(self, url: str, secret: str, instance: Mapping[str, str]) -> bool:
         """Ask for a user's instance. True: ready. False: starting."""
 
-    async def close(self) -> None: ...
-
 
 @dataclass(frozen=True, slots=True)
 class _Answer:

@@ -9,6 +9,7 @@ import click
 
 from extauthz.check.authorizer import OutsideAuthorizers, unavailable
 from extauthz.clients.authzen import AuthZen
+from extauthz.clients.http import HttpClient
 from extauthz.config.reading.files import Unreadable, read_text
 from extauthz.config.snapshot import Snapshot, Tenant
 
@@ -28,8 +29,10 @@ async def with_authorizers(
         except Unreadable as error:
             raise unavailable(f"{name} {error}") from None
 
-    client = AuthZen()
+    http = HttpClient()
     try:
-        return await work(None if no_authorizer else OutsideAuthorizers(client, time.monotonic, read_ca))
+        return await work(
+            None if no_authorizer else OutsideAuthorizers(AuthZen(http), time.monotonic, read_ca)
+        )
     finally:
-        await client.close()
+        await http.close()

@@ -10,8 +10,8 @@ _LONGEST_SECONDS = 15  # the caller has a shorter limit, from the configuration
 
 
 class AuthZen:
-    def __init__(self) -> None:
-        self._http = HttpClient()
+    def __init__(self, http: HttpClient) -> None:
+        self._http = http
 
     async def evaluate(self, url: str, ca_pem: str | None, question: bytes, tenant: str) -> Evaluation:
         try:
@@ -35,6 +35,3 @@ class AuthZen:
             raise unavailable("the authorizer's reply has no decision of true or false")
         context = json.dumps(answer["context"], ensure_ascii=False) if answer.get("context") else ""
         return Evaluation(answer["decision"], context[:_CONTEXT_CHARACTERS])
-
-    async def close(self) -> None:
-        await self._http.close()

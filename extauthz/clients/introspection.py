@@ -14,8 +14,8 @@ _SECONDS = 5
 
 
 class IntrospectionEndpoints:
-    def __init__(self) -> None:
-        self._http = HttpClient()
+    def __init__(self, http: HttpClient) -> None:
+        self._http = http
 
     async def introspect(self, client: IntrospectionClient, token: str) -> Claims | None:
         headers = {"Content-Type": "application/x-www-form-urlencoded", "Accept": "application/json"}
@@ -45,6 +45,3 @@ class IntrospectionEndpoints:
         if not isinstance(answer, dict) or not isinstance(answer.get("active"), bool):
             raise unavailable("the introspection endpoint's reply does not say whether the token is active")
         return tidied(answer) if answer["active"] else None
-
-    async def close(self) -> None:
-        await self._http.close()

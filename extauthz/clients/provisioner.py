@@ -16,8 +16,8 @@ _BASE64_SECRET = "whsec_"
 
 
 class Webhook:
-    def __init__(self) -> None:
-        self._http = HttpClient()
+    def __init__(self, http: HttpClient) -> None:
+        self._http = http
 
     async def provision(self, url: str, secret: str, instance: Mapping[str, str]) -> bool:
         body = json.dumps({"version": 1, **instance}, sort_keys=True).encode()
@@ -45,9 +45,6 @@ class Webhook:
         if not 200 <= reply.status < 300:
             raise _failed(f"the provisioning webhook answered {reply.status}")
         return reply.status != 202
-
-    async def close(self) -> None:
-        await self._http.close()
 
 
 def sign(secret: str, message_id: str, timestamp: str, body: bytes) -> str:

@@ -1,8 +1,10 @@
 """The compiled configuration. A request reads one snapshot from start to end."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 from extauthz.config.problems import Problem
 from extauthz.config.reading.credential_files import CredentialTable
@@ -18,6 +20,8 @@ from extauthz.policy.http.cookies import CookieJar
 from extauthz.policy.reasons import Reason, Refusal
 from extauthz.policy.rules import RuleSet
 from extauthz.policy.sites import Site
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -136,3 +140,25 @@ class Snapshot:
         elif (zone and zone in self.unserved) or host in self.unserved or self.awaits_cluster:
             return host in patterns
         return hosts.matches_any(host, patterns)
+
+
+def per_snapshot(build: Callable[[Snapshot], T]) -> Callable[[Snapshot], T]:
+    """Keeps the result for as long as the snapshot lives, so the result must not refer to the snapshot."""
+    results: WeakKeyDictionary[Snapshot, T] = WeakKeyDictionary()
+
+    def find(snapshot: Snapshot) -> T:
+        if snapshot not in results:
+            results[snapshot] = build(snapshot)
+        return results[snapshot]
+
+    return find
+
+
+@per_snapshot
+def inviting_tenants(snapshot: Snapshot) -> dict[str, list[str]]:
+    """For each home tenant, the tenants whose own rules invite its users."""
+    inviting: dict[str, list[str]] = {}
+    for name, tenant in snapshot.tenants.items():
+        for home in {home for rule in tenant.rules.allow for home in rule.from_tenants}:
+            inviting.setdefault(home, []).append(name)
+    return inviting

@@ -4,13 +4,15 @@ import re
 
 from cachetools import LRUCache
 
+from extauthz.admin.administration import Administration
 from extauthz.admin.values import REASON_CHARACTERS, Actor, AdminError
 from extauthz.common.clock import Clock
 from extauthz.common.token_bucket import Budget
-from extauthz.console.gate import Administer, refuse_other_sites
+from extauthz.console.gate import refuse_other_sites
 from extauthz.console.rendering import render
 from extauthz.home.visitors import Visitors
 from extauthz.pages import notices
+from extauthz.people.people import People
 from extauthz.policy.http.hosts import LABEL
 from extauthz.policy.http.messages import Respond, redirect
 from extauthz.traffic.visit import Visit, parameters, require_method
@@ -22,9 +24,9 @@ _ASKERS_REMEMBERED = 10_000
 
 
 class Asking:
-    def __init__(self, visitors: Visitors, administer: Administer, monotonic: Clock) -> None:
+    def __init__(self, visitors: Visitors, people: People, monotonic: Clock) -> None:
         self._visitors = visitors
-        self._administer = administer
+        self._people = people
         self._monotonic = monotonic
         self._budgets: LRUCache[tuple[str, str], Budget] = LRUCache(_ASKERS_REMEMBERED)
 
@@ -49,7 +51,7 @@ class Asking:
         if visit.request.method == "POST":
             assert identity.subject_key
             reason = parameters(body.decode(errors="replace")).get("reason", "").replace("\r\n", "\n")
-            admin = self._administer(visit.snapshot, tenant, Actor.of(identity.caller, tenant))
+            admin = Administration(self._people, visit.snapshot, tenant, Actor.of(identity.caller, tenant))
             try:
                 self._spend(tenant.realm, identity.subject_key)
                 await admin.request_access(identity.caller, identity.subject_key, site.module.id, reason)

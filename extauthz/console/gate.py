@@ -1,12 +1,10 @@
 """Who gets into a tenant's console and API."""
 
-from collections.abc import Callable
-
 from extauthz.admin.administration import Administration
 from extauthz.admin.values import Actor
 from extauthz.authenticators.contract import Identity
 from extauthz.authenticators.personal_token import PersonalTokens
-from extauthz.config.snapshot import Snapshot, Tenant
+from extauthz.config.snapshot import Tenant
 from extauthz.home.visitors import Visitors
 from extauthz.login.landing import tenants_with_a_cookie
 from extauthz.people.people import People
@@ -18,24 +16,15 @@ from extauthz.policy.reasons import Reason, Refusal
 from extauthz.traffic.quotas import Quotas, Traffic
 from extauthz.traffic.visit import Visit
 
-Administer = Callable[[Snapshot, Tenant, Actor], Administration]
 Admitted = tuple[Tenant, Administration]
 
 
 class Gate:
-    def __init__(
-        self,
-        visitors: Visitors,
-        tokens: PersonalTokens,
-        people: People,
-        quotas: Quotas,
-        administer: Administer,
-    ) -> None:
+    def __init__(self, visitors: Visitors, tokens: PersonalTokens, people: People, quotas: Quotas) -> None:
         self._visitors = visitors
         self._tokens = tokens
         self._people = people
         self._quotas = quotas
-        self._administer = administer
 
     async def to_console(self, visit: Visit, name: str) -> Admitted:
         refuse_other_sites(visit, except_links=True)
@@ -95,7 +84,7 @@ class Gate:
         actor = Actor.of(caller, tenant)
         if caller.tenant != tenant.id:  # the tenant can see who from outside has looked at its users
             self._people.audit.visit(snapshot.secrets.keys, tenant, actor.name, "(console)", "admins")
-        return tenant, self._administer(snapshot, tenant, actor)
+        return tenant, Administration(self._people, snapshot, tenant, actor)
 
 
 def refuse_other_sites(visit: Visit, *, except_links: bool) -> None:

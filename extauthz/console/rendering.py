@@ -1,13 +1,14 @@
 """The console's templates, and the words and formats that they use."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from importlib.resources import files
 
-from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from extauthz.admin.values import Right
+from extauthz.home.views import day, moment
 from extauthz.pages import layout
+from extauthz.pages.notices import with_form
 from extauthz.policy.http.messages import Respond
 from extauthz.policy.reasons import Reason
 
@@ -15,10 +16,6 @@ _SHEET = (files("extauthz.console") / "templates/console.css").read_text(encodin
 _STYLE = layout.APPLICATION_STYLE + Markup(_SHEET)
 _SIMPLY_ABSENT = {Reason.MISSING_PERMISSION, Reason.WRONG_TENANT}
 _REFUSED_AS: dict[str, str] = {Reason.DENIED_BY_RULE: "Denied", Reason.USER_BLOCKED: "Blocked"}
-
-
-def _time(seconds: float, pattern: str = "%d %b %Y, %H:%M") -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime(pattern).lstrip("0")
 
 
 def _words(code: str) -> str:
@@ -38,16 +35,10 @@ def _badge(right: Right) -> tuple[str, str]:
     return _REFUSED_AS.get(right.source, "Refused"), "bad"
 
 
-_ENVIRONMENT = Environment(
-    loader=ChoiceLoader([PackageLoader("extauthz.console"), PackageLoader("extauthz.pages")]),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    auto_reload=False,
-)
+_ENVIRONMENT = layout.templates_of("extauthz.console")
 _ENVIRONMENT.filters |= {
-    "time": _time,
-    "day": lambda seconds: _time(seconds, "%d %b %Y"),
+    "time": lambda seconds: moment(seconds).removesuffix(" UTC"),
+    "day": day,
     "month": lambda month: datetime.strptime(month, "%Y-%m").strftime("%B %Y"),
     "number": "{:,}".format,
     "words": _words,
@@ -56,13 +47,4 @@ _ENVIRONMENT.filters |= {
 
 
 def render(template: str, values: dict[str, object], status: int = 200) -> Respond:
-    return layout.page(
-        status,
-        _ENVIRONMENT.get_template(template),
-        values,
-        # No form-action: browsers apply it to each redirect, and a search after a time-out leads to a login.
-        policy="frame-ancestors 'none'",
-        # Under no-referrer a POST would carry "Origin: null".
-        referrer="same-origin",
-        style=_STYLE,
-    )
+    return with_form(_ENVIRONMENT.get_template(template), values, status, _STYLE)

@@ -19,15 +19,14 @@ class Scope:
 
     @classmethod
     def of(cls, settings: Settings, folder: Path) -> "Scope":
-        source = next((each.kubernetes for each in settings.tenant_sources if each.kubernetes), None)
-        if not source:
+        if not (source := settings.cluster):
             message = "the controller follows a cluster's Tenants; add - kubernetes: {namespace: extauthz}"
             raise InvalidConfig([Problem(("tenantSources",), message)])
         gateway = settings.gateway
         return cls(
             folder=folder,
             namespace=source.namespace.lower(),
-            kubeconfig=str(folder / source.kubeconfig) if source.kubeconfig else None,
+            kubeconfig=source.kubeconfig_in(folder),
             lease=f"{gateway.service.name}-controller",
             gateway_namespace=gateway.namespace,
             publish_from=gateway.publish_from,

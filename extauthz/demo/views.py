@@ -3,18 +3,13 @@
 from importlib.resources import files
 
 from aiohttp import web
-from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined, select_autoescape
+from jinja2 import select_autoescape
 from markupsafe import Markup
 
 from extauthz.pages import layout
 from extauthz.pages.brand import Brand
 
-TEMPLATES = Environment(
-    loader=ChoiceLoader([PackageLoader("extauthz.demo"), PackageLoader("extauthz.pages")]),
-    autoescape=select_autoescape(["html"]),
-    undefined=StrictUndefined,
-    trim_blocks=True,
-)
+TEMPLATES = layout.templates_of("extauthz.demo").overlay(autoescape=select_autoescape(["html"]))
 _SHEET = Markup((files("extauthz.demo") / "templates/demo.css").read_text(encoding="utf-8"))
 _BRAND = Brand()
 _STYLE, _POLICY = layout.branded(layout.STYLE + _SHEET, _BRAND)

@@ -23,8 +23,7 @@ def service_namespace(settings: Settings) -> str:
 
 def tenants_namespace(settings: Settings) -> str | None:
     """Where the Tenant resources are, if the service reads them from a cluster."""
-    sources = (source.kubernetes for source in settings.tenant_sources)
-    return next((source.namespace.lower() for source in sources if source), None)
+    return settings.cluster.namespace.lower() if settings.cluster else None
 
 
 def modules_of(tenant: Tenant) -> list[tuple[str, ModuleSpec]]:

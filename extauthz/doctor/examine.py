@@ -29,8 +29,7 @@ _NEED_TENANTS = ("secrets", "clashes", "certificates", "objects", "services", "b
 async def examine(config: Path, istio_namespace: str) -> dict[str, list[Finding]]:
     """Each check's findings, by its name. Raises `KubernetesError` if the cluster cannot be reached."""
     settings = Loader(config, with_secrets=False).load().settings
-    source = next((each.kubernetes for each in settings.tenant_sources if each.kubernetes), None)
-    kubeconfig = str(config.parent / source.kubeconfig) if source and source.kubeconfig else None
+    kubeconfig = settings.cluster.kubeconfig_in(config.parent) if settings.cluster else None
     report = {}
     async with new_client(kubeconfig) as client:
         with explained(client):

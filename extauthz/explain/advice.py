@@ -61,7 +61,7 @@ def _to_lift(answer: Answer) -> Iterator[str]:
 
 def _advice(answer: Answer, refusal: Refusal) -> str | None:
     snapshot, site, caller = answer.visit.snapshot, answer.visit.site, answer.caller
-    in_cluster = any(source.kubernetes for source in snapshot.settings.tenant_sources)
+    in_cluster = bool(snapshot.settings.cluster)
     if refusal.reason is Reason.LOGIN_REQUIRED and answer.question.claims is not None:
         return "give the caller's tenant an oidc with a clientId, or ask about a --machine"
     stopped = caller.tenant if caller else answer.visit.tenant

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, model_validator
 
 from extauthz.config.problems import InvalidConfig, Problem, did_you_mean, validated
 from extauthz.config.reading.documents import located, read_documents
-from extauthz.config.schema.fields import Label, Many, Method, Model, Origin, Text
+from extauthz.config.schema.fields import Label, Many, Method, Model, Origin, Text, accepted_by
 from extauthz.config.schema.times import Time
 from extauthz.policy.callers import MACHINE_KINDS
 from extauthz.policy.reasons import Reason
@@ -23,11 +23,6 @@ def split_url(url: str) -> tuple[str, str, str]:
         raise ValueError(f"{url[:100]!r} is not a URL; write it as https://module.tenant.example.com/path")
     target = match[3] or ""
     return (match[1] or "https").lower(), match[2], target if target.startswith("/") else f"/{target}"
-
-
-def _check_url(url: str) -> str:
-    split_url(url)
-    return url
 
 
 def _check_machine(value: str) -> str:
@@ -48,7 +43,7 @@ def _check_expectation(value: str) -> str:
 
 
 class Question(Model):
-    url: Annotated[Text, AfterValidator(_check_url)]
+    url: Annotated[Text, accepted_by(split_url)]
     method: Method = "GET"
     origin: Origin | None = None
     claims: dict[str, Any] | None = None

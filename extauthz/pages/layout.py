@@ -7,7 +7,7 @@ from functools import lru_cache
 from importlib.resources import files
 from typing import NamedTuple
 
-from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
 from extauthz.pages.brand import Brand
@@ -59,13 +59,15 @@ def use_brand(brand: Brand) -> None:
     _brand = brand
 
 
-_TEMPLATES = Environment(
-    loader=PackageLoader("extauthz.pages"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    auto_reload=False,
-)
+def templates_of(*packages: str) -> Environment:
+    """The templates of these packages can use and extend those of this one."""
+    loader = ChoiceLoader([PackageLoader(each) for each in (*packages, "extauthz.pages")])
+    return Environment(
+        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, auto_reload=False
+    )
+
+
+_TEMPLATES = templates_of()
 # Compiled now, so that answering a request never reads a file.
 _PAGES = {name: _TEMPLATES.get_template(name) for name in _TEMPLATES.list_templates(["html"])}
 

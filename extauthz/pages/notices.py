@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from jinja2 import Template
 from markupsafe import Markup
 
 from extauthz.pages.layout import STYLE, Action, page, printable, source_hash
@@ -29,7 +30,9 @@ def _notice(status: int, icon: str, title: str, text: str, *actions: Action) -> 
     return page(status, "notice.html", values, policy="form-action 'none'; frame-ancestors 'self'")
 
 
-def with_form(template: str, values: dict[str, object], status: int = 200, style: Markup = STYLE) -> Respond:
+def with_form(
+    template: str | Template, values: dict[str, object], status: int = 200, style: Markup = STYLE
+) -> Respond:
     return page(
         status,
         template,

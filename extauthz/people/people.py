@@ -5,10 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from extauthz.common.sealing import Keys
-from extauthz.config.snapshot import Snapshot, Tenant
+from extauthz.config.snapshot import Snapshot, Tenant, inviting_tenants
 from extauthz.keystone.lookups import KeystoneLookups
 from extauthz.people.audit import LOGIN, AuditTrail
 from extauthz.people.openings import opening, own_sites
@@ -50,7 +49,6 @@ class People:
         self.records = UserRecords(store)
         self.audit = AuditTrail(store, self.clock)
         self.requests = SealedTable(store, REQUESTS, StoredRequest)
-        self._inviting: WeakKeyDictionary[Snapshot, dict[str, list[str]]] = WeakKeyDictionary()
         sessions.revoked_by_provider = self._note_revocation
 
     def _note_revocation(self, keys: Keys, tenant: Tenant, user: str | None, cause: str) -> None:
@@ -119,12 +117,7 @@ class People:
         return found
 
     def _hosts_by_rule(self, snapshot: Snapshot, caller: Caller) -> list[str]:
-        if (inviting := self._inviting.get(snapshot)) is None:
-            inviting = self._inviting[snapshot] = {}
-            for name, tenant in snapshot.tenants.items():
-                for home in {home for rule in tenant.rules.allow for home in rule.from_tenants}:
-                    inviting.setdefault(home, []).append(name)
-        hosts = inviting.get(caller.tenant, [])[:_HOSTS_TRIED]
+        hosts = inviting_tenants(snapshot).get(caller.tenant, [])[:_HOSTS_TRIED]
         for rule in snapshot.platform.allow:
             if caller.tenant in rule.from_tenants:
                 hosts += islice(sorted(rule.tenants) or snapshot.tenants, _HOSTS_TRIED)
@@ -135,10 +128,9 @@ class People:
         tables += [self.records.members, self.records.guests, self.audit.changes, self.audit.visits]
         return sum([await table.reseal(keys, tenant.realm) for table in tables])
 
-    async def flush(self, tenant: Tenant | None = None) -> None:
+    async def flush(self) -> None:
         """Waits for what this process has noted to reach the store."""
-        realm = tenant.realm if tenant else None
-        await asyncio.gather(self.records.backlog.flush(realm), self.audit.backlog.flush(realm))
+        await asyncio.gather(self.records.backlog.flush(), self.audit.backlog.flush())
 
     async def close(self) -> None:
         await asyncio.gather(self.records.backlog.close(), self.audit.backlog.close())

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import jwt
 
-from extauthz.config.snapshot import Snapshot, Tenant
+from extauthz.config.snapshot import Snapshot, Tenant, inviting_tenants, per_snapshot
 from extauthz.policy.claims import Claims, lookup
 from extauthz.policy.reasons import Reason, Refusal
 from extauthz.policy.rules import Rule
@@ -78,28 +77,17 @@ async def user_info(
     return {name: value for name, value in info.items() if name not in _LOGIN_CLAIMS}
 
 
-class _Index:
-    """It is built once for a snapshot, so that refreshes do not scan all tenants while UserInfo is down."""
-
-    def __init__(self, snapshot: Snapshot) -> None:
-        self.claims: dict[str, tuple[str, ...]] = {}  # by home tenant
-        self.hosts: dict[str, set[str]] = {}  # the tenants that invite each home tenant
-        for name, tenant in snapshot.tenants.items():
-            for rule in tenant.rules.allow:
-                for home in rule.from_tenants:
-                    self.hosts.setdefault(home, set()).add(name)
-
-
-_indexes: WeakKeyDictionary[Snapshot, _Index] = WeakKeyDictionary()
+@per_snapshot
+def _known_claims(snapshot: Snapshot) -> dict[str, tuple[str, ...]]:
+    """By home tenant. They are kept so that refreshes do not scan all rules while UserInfo is down."""
+    return {}
 
 
 def deciding_claims(snapshot: Snapshot, tenant: Tenant) -> tuple[str, ...]:
     """The claims on which a decision about the tenant's users can depend."""
-    if (index := _indexes.get(snapshot)) is None:
-        index = _indexes[snapshot] = _Index(snapshot)
-    if tenant.id not in index.claims:
-        index.claims[tenant.id] = tuple(dict.fromkeys(_deciding_claims(snapshot, tenant)))
-    return index.claims[tenant.id]
+    if tenant.id not in (known := _known_claims(snapshot)):
+        known[tenant.id] = tuple(dict.fromkeys(_deciding_claims(snapshot, tenant)))
+    return known[tenant.id]
 
 
 def _deciding_claims(snapshot: Snapshot, tenant: Tenant) -> Iterator[str]:
@@ -118,7 +106,7 @@ def _deciding_claims(snapshot: Snapshot, tenant: Tenant) -> Iterator[str]:
 def _rules_about(snapshot: Snapshot, home: str) -> Iterator[Rule]:
     """The rules that can apply to a tenant's users, there or where they are guests."""
     platform, tenants = snapshot.platform, snapshot.tenants
-    hosts = {home, *_indexes[snapshot].hosts.get(home, ())}
+    hosts = {home, *inviting_tenants(snapshot).get(home, ())}
     for invitation in (rule for rule in platform.allow if home in rule.from_tenants):
         hosts |= tenants.keys() & (invitation.tenants or tenants)
     for rules, where in ((platform, hosts), *((tenants[name].rules, {name}) for name in hosts)):

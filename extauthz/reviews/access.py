@@ -3,8 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from extauthz.common.clock import Clock
-from extauthz.config.snapshot import Snapshot, Tenant
+from extauthz.config.snapshot import Snapshot, Tenant, per_snapshot
 from extauthz.policy.callers import SYSTEM
 from extauthz.reviews import abac
 from extauthz.reviews.admins import administers
@@ -34,47 +33,42 @@ def _denied(reason: str) -> Verdict:
     return Verdict(denied=True, reason=reason)
 
 
-class AccessReviews:
-    def __init__(self, clock: Clock) -> None:
-        self._clock = clock
-        self._serial = -1
-        self._by_namespace: dict[str, list[Tenant]] = {}  # under the snapshot of that serial
+def review_access(snapshot: Snapshot, question: AccessQuestion, now: float) -> Verdict:
+    if (user := User.of(question)) is None:
+        return LEFT_TO_RBAC
+    home = snapshot.tenants.get(user.tenant)
+    if home is None and user.tenant != SYSTEM:
+        return _denied("this user belongs to no tenant that is served")
+    if home and home.spec.state == "suspended":
+        return _denied(f"tenant {home.id} is suspended")
+    request = question.resource_attributes or question.non_resource_attributes
+    if request is None or (question.resource_attributes and question.non_resource_attributes):
+        return _denied("the review must name either a resource or a path")
+    if _is_harmless(request):
+        return LEFT_TO_RBAC
 
-    def review(self, snapshot: Snapshot, question: AccessQuestion) -> Verdict:
-        if (user := User.of(question)) is None:
-            return LEFT_TO_RBAC
-        home = snapshot.tenants.get(user.tenant)
-        if home is None and user.tenant != SYSTEM:
-            return _denied("this user belongs to no tenant that is served")
-        if home and home.spec.state == "suspended":
-            return _denied(f"tenant {home.id} is suspended")
-        request = question.resource_attributes or question.non_resource_attributes
-        if request is None or (question.resource_attributes and question.non_resource_attributes):
-            return _denied("the review must name either a resource or a path")
-        if _is_harmless(request):
-            return LEFT_TO_RBAC
+    owners = _owners(snapshot).get(request.namespace, []) if isinstance(request, ResourceRequest) else []
+    closed = _closed(owners, request)
+    if home in owners and isinstance(request, ResourceRequest) and _stays_inside(request):
+        return closed or LEFT_TO_RBAC
+    is_opened = abac.allows(snapshot.abac, user, request)
+    if is_opened and not closed:
+        return Verdict(allowed=True, reason="a line of extauthz's ABAC file allows it")
+    if owners and all(administers(snapshot, user, each, now) for each in owners):
+        return LEFT_TO_RBAC
+    # Only somebody who would get in is told of another tenant's state.
+    if is_opened and closed:
+        return closed
+    place = f"to what is inside the namespace {home.namespace}" if home else "by the ABAC file"
+    return _denied(f"users of tenant {user.tenant} are confined {place}")
 
-        owners = self._owners(snapshot, request.namespace) if isinstance(request, ResourceRequest) else []
-        closed = _closed(owners, request)
-        if home in owners and isinstance(request, ResourceRequest) and _stays_inside(request):
-            return closed or LEFT_TO_RBAC
-        is_opened = abac.allows(snapshot.abac, user, request)
-        if is_opened and not closed:
-            return Verdict(allowed=True, reason="a line of extauthz's ABAC file allows it")
-        if owners and all(administers(snapshot, user, each, self._clock()) for each in owners):
-            return LEFT_TO_RBAC
-        # Only somebody who would get in is told of another tenant's state.
-        if is_opened and closed:
-            return closed
-        place = f"to what is inside the namespace {home.namespace}" if home else "by the ABAC file"
-        return _denied(f"users of tenant {user.tenant} are confined {place}")
 
-    def _owners(self, snapshot: Snapshot, namespace: str) -> list[Tenant]:
-        if self._serial != snapshot.serial:
-            self._serial, self._by_namespace = snapshot.serial, {}
-            for tenant in snapshot.tenants.values():
-                self._by_namespace.setdefault(tenant.namespace, []).append(tenant)
-        return self._by_namespace.get(namespace, [])
+@per_snapshot
+def _owners(snapshot: Snapshot) -> dict[str, list[Tenant]]:
+    by_namespace: dict[str, list[Tenant]] = {}
+    for tenant in snapshot.tenants.values():
+        by_namespace.setdefault(tenant.namespace, []).append(tenant)
+    return by_namespace
 
 
 def _is_harmless(request: ResourceRequest | PathRequest) -> bool:

@@ -5,9 +5,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from extauthz.common.clock import Clock
 from extauthz.config.snapshot import Snapshot
 from extauthz.policy.http.messages import Request, Respond
-from extauthz.reviews.access import AccessReviews
+from extauthz.reviews.access import review_access
 from extauthz.reviews.messages import AccessReview, TokenReview
 from extauthz.reviews.tokens import TokenReviews
 from extauthz.telemetry.logs import log
@@ -16,9 +17,9 @@ TOKEN_REVIEW, ACCESS_REVIEW = "/tokenreview", "/subjectaccessreview"
 
 
 class Reviews:
-    def __init__(self, tokens: TokenReviews, access: AccessReviews) -> None:
+    def __init__(self, tokens: TokenReviews, clock: Clock) -> None:
         self._tokens = tokens
-        self._access = access
+        self._clock = clock
 
     async def handle(self, snapshot: Snapshot, request: Request, body: bytes) -> Respond:
         path, settings = request.target.partition("?")[0], snapshot.settings.kubernetes_auth
@@ -42,7 +43,7 @@ class Reviews:
 
     def _access_status(self, snapshot: Snapshot, review: AccessReview) -> dict[str, Any]:
         question = review.spec
-        verdict = self._access.review(snapshot, question)
+        verdict = review_access(snapshot, question, self._clock())
         if verdict.denied or verdict.allowed:
             asked = question.resource_attributes or question.non_resource_attributes
             log(

@@ -2,7 +2,6 @@
 
 from extauthz.clients.keystone.api import KeystoneApi
 from extauthz.clients.oidc import OidcProviders
-from extauthz.clients.provisioner import Webhook
 from extauthz.clients.store import open_store
 from extauthz.config.snapshot import Snapshot
 from extauthz.runtime.wiring import Ports
@@ -10,4 +9,4 @@ from extauthz.runtime.wiring import Ports
 
 def open_ports(snapshot: Snapshot) -> Ports:
     """Nothing is contacted until it is used."""
-    return Ports(open_store(snapshot.secrets.store), OidcProviders(), KeystoneApi(), Webhook())
+    return Ports(open_store(snapshot.secrets.store), OidcProviders(), KeystoneApi())

@@ -34,10 +34,8 @@ _LOGGED_TENANTS = 20
 
 
 def cluster_watcher(settings: Settings, folder: Path, on_change: Callable[[], None]) -> TenantWatcher | None:
-    for source in settings.tenant_sources:
-        if cluster := source.kubernetes:
-            kubeconfig = str(folder / cluster.kubeconfig) if cluster.kubeconfig else None
-            return TenantWatcher(cluster.namespace, kubeconfig, on_change)
+    if cluster := settings.cluster:
+        return TenantWatcher(cluster.namespace, cluster.kubeconfig_in(folder), on_change)
     return None
 
 
@@ -49,9 +47,7 @@ def _fixed_at_start(snapshot: Snapshot) -> dict[str, object]:
         and settings.kubernetes_auth.model_dump(exclude={"module", "abac_file"}),
         "store": (store.kind, store.addresses, store.database, store.service_name, store.tls, store.timeout),
         "store.cacheSize": settings.store.cache_size,
-        "tenantSources.kubernetes": [
-            source.kubernetes for source in settings.tenant_sources if source.kubernetes
-        ],
+        "tenantSources.kubernetes": settings.cluster,
         "tracing": settings.tracing,
     }
 

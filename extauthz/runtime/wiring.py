@@ -4,20 +4,19 @@ import asyncio
 import time
 from dataclasses import dataclass, field
 
-from extauthz.admin.administration import Administration
-from extauthz.admin.values import Actor
 from extauthz.authenticators.chain import Authenticators
 from extauthz.authenticators.contract import Backends
 from extauthz.check.authorizer import OutsideAuthorizers
 from extauthz.check.checker import Checker
-from extauthz.check.instances import Instances, Provisioner
+from extauthz.check.instances import Instances
 from extauthz.check.own_routes import OwnRoutes
 from extauthz.check.stages import Stages
 from extauthz.clients.authzen import AuthZen
+from extauthz.clients.http import HttpClient
 from extauthz.clients.introspection import IntrospectionEndpoints
+from extauthz.clients.provisioner import Webhook
 from extauthz.clients.store import Store
 from extauthz.common.clock import Clock
-from extauthz.config.snapshot import Snapshot, Tenant
 from extauthz.console.api import Api
 from extauthz.console.asking import Asking
 from extauthz.console.exports import Exports
@@ -36,7 +35,6 @@ from extauthz.login.round_trip import ProviderLogin
 from extauthz.login.short_host import OPEN_PATH, open_module
 from extauthz.people.people import People
 from extauthz.providers.contract import Providers
-from extauthz.reviews.access import AccessReviews
 from extauthz.reviews.routes import Reviews
 from extauthz.reviews.tokens import TokenReviews
 from extauthz.sessions.cache import SessionCache
@@ -50,17 +48,13 @@ class Ports:
     store: Store
     providers: Providers
     keystone: Keystone
-    provisioner: Provisioner
     clock: Clock = time.time
     monotonic: Clock = time.monotonic
-    introspector: IntrospectionEndpoints = field(default_factory=IntrospectionEndpoints)
-    evaluator: AuthZen = field(default_factory=AuthZen)
+    http: HttpClient = field(default_factory=HttpClient)  # for webhooks, authorizers and introspection
 
     async def close(self) -> None:
         await asyncio.gather(
-            *(port.close() for port in (self.store, self.providers, self.keystone, self.provisioner)),
-            self.introspector.close(),
-            self.evaluator.close(),
+            *(port.close() for port in (self.store, self.providers, self.keystone, self.http))
         )
 
 
@@ -73,16 +67,15 @@ class Engine:
         self.refresher = Refresher(sessions, ports.providers)
         self.keystone = KeystoneLookups(ports.keystone, ports.store, quotas, ports.clock)
         self.people = people = People(ports.store, sessions, self.keystone)
+        introspector = IntrospectionEndpoints(ports.http)
         authenticators = Authenticators(
-            Backends(
-                sessions, self.refresher, ports.providers, self.keystone, ports.introspector, quotas, people
-            )
+            Backends(sessions, self.refresher, ports.providers, self.keystone, introspector, quotas, people)
         )
         stages = Stages(
             authenticators.identify,
             self.keystone.roles,
             ports.clock,
-            OutsideAuthorizers(ports.evaluator, ports.monotonic),
+            OutsideAuthorizers(AuthZen(ports.http), ports.monotonic),
             people,
             find_tenant=authenticators.finder.find,
         )
@@ -90,7 +83,7 @@ class Engine:
         routes = OwnRoutes(sessions, stages, logout, quotas)
         self.tokens = authenticators.tokens
         self.visitors = Visitors(authenticators.cookies, quotas)
-        instances = Instances(ports.provisioner, ports.clock)
+        instances = Instances(Webhook(ports.http), ports.clock)
         self.checker = Checker(stages, authenticators.cookies, routes, instances, quotas)
         login = ProviderLogin(sessions, ports.providers, quotas, people)
         guests = Guests(
@@ -105,15 +98,8 @@ class Engine:
         for segment, handler in (("", home.handle), ("home", home.handle), ("cli", terminals.handle)):
             self.auth_host.add_routes(segment, handler)
         self.auth_host.add_routes(OPEN_PATH.lstrip("/"), open_module)
-        gate, exports = Gate(self.visitors, self.tokens, people, quotas, self.administration), Exports()
+        gate, exports = Gate(self.visitors, self.tokens, people, quotas), Exports()
         self.auth_host.add_routes("console", Console(gate, exports).handle)
         self.auth_host.add_routes("api", Api(gate, exports).handle)
-        self.auth_host.add_routes(
-            "access", Asking(self.visitors, self.administration, ports.monotonic).handle
-        )
-        self.reviews = Reviews(
-            TokenReviews(authenticators.finder, self.checker, ports.clock), AccessReviews(ports.clock)
-        )
-
-    def administration(self, snapshot: Snapshot, tenant: Tenant, actor: Actor) -> Administration:
-        return Administration(self.people, snapshot, tenant, actor)
+        self.auth_host.add_routes("access", Asking(self.visitors, people, ports.monotonic).handle)
+        self.reviews = Reviews(TokenReviews(authenticators.finder, self.checker, ports.clock), ports.clock)

@@ -2,6 +2,7 @@
 
 import inspect
 
+from extauthz.admin.administration import Administration
 from extauthz.admin.values import Actor
 from tests.support.callers import bearer
 
@@ -17,8 +18,8 @@ class Admin:
             for each in self._app.instances:
                 await each.engine.people.flush()
             snapshot = self._app.snapshot
-            layer = self._app.instances[0].engine.administration(
-                snapshot, snapshot.tenants[self._tenant], self._actor
+            layer = Administration(
+                self._app.instances[0].engine.people, snapshot, snapshot.tenants[self._tenant], self._actor
             )
             result = getattr(layer, method)(*arguments, **options)
             return [each async for each in result] if inspect.isasyncgen(result) else await result

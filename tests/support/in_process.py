@@ -21,7 +21,6 @@ from urllib.parse import urlsplit
 from extauthz.api.headers import check_headers
 from extauthz.clients.keystone.api import KeystoneApi
 from extauthz.clients.oidc import OidcProviders
-from extauthz.clients.provisioner import Webhook
 from extauthz.clients.store.memory.store import MemoryStore
 from extauthz.config.compiling.inheritance import merge
 from extauthz.config.sources.loading import load
@@ -65,7 +64,7 @@ class Instance:
 
     def __init__(self, app):
         self._app, clock = app, app.clock
-        self.ports = Ports(app.store, OidcProviders(clock), KeystoneApi(), Webhook(), clock, clock.monotonic)
+        self.ports = Ports(app.store, OidcProviders(clock), KeystoneApi(), clock, clock.monotonic)
         self.engine = Engine(self.ports, app.snapshot.settings.store.cache_size)
 
     def send(self, method, url, headers, body):

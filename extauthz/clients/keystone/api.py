@@ -7,7 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable
 from http import HTTPStatus
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Any, TypeVar
 from urllib.parse import quote, urlencode
 
 from cachetools import LRUCache
@@ -80,15 +80,10 @@ class _Validated(BaseModel):
     token: _Token
 
 
-class _NotFound(BaseModel):
-    code: Literal[404] = Field(validation_alias=AliasPath("error", "code"))
+class _Error(BaseModel):
+    code: int = Field(strict=True, validation_alias=AliasPath("error", "code"))
     title: str = Field(validation_alias=AliasPath("error", "title"))
-
-
-class _Forbidden(BaseModel):
-    code: Literal[403] = Field(validation_alias=AliasPath("error", "code"))
-    title: str = Field(validation_alias=AliasPath("error", "title"))
-    message: str = Field(validation_alias=AliasPath("error", "message"))
+    message: Any = Field(None, validation_alias=AliasPath("error", "message"))
 
 
 class KeystoneApi:
@@ -166,7 +161,7 @@ class KeystoneApi:
 async def _validate(session: Session, token: str) -> _Token | None:
     headers = {"X-Subject-Token": token}
     reply = await session.get("validate_token", "/auth/tokens?nocatalog", lane="validation", headers=headers)
-    if _is_not_found(reply) or _is_dead_trust(reply):
+    if _own_error(reply, HTTPStatus.NOT_FOUND) or _is_dead_trust(reply):
         return None
     return parse(_Validated, reply, "validate_token").token
 
@@ -176,22 +171,16 @@ def _is_dead_trust(reply: Reply) -> bool:
 
     When it refuses our own account instead, its message names the policy's rule.
     """
-    try:
-        message = _Forbidden.model_validate_json(reply.body).message
-    except ValidationError:
-        return False
-    return reply.status == HTTPStatus.FORBIDDEN and "identity:" not in message
+    error = _own_error(reply, HTTPStatus.FORBIDDEN)
+    return error is not None and isinstance(error.message, str) and "identity:" not in error.message
 
 
-def _is_not_found(reply: Reply) -> bool:
-    """Only Keystone's own 404 counts: a proxy that has lost its route sends one too."""
-    if reply.status != HTTPStatus.NOT_FOUND:
-        return False
-    try:
-        _NotFound.model_validate_json(reply.body)
-    except ValidationError:
-        return False
-    return True
+def _own_error(reply: Reply, status: HTTPStatus) -> _Error | None:
+    """Only Keystone's own error counts: a proxy that has lost its route sends a 404 too."""
+    with contextlib.suppress(ValidationError):
+        if reply.status == status and (error := _Error.model_validate_json(reply.body)).code == status:
+            return error
+    return None
 
 
 async def _list(session: Session, kind: str, **filters: str) -> _Entities:
@@ -260,7 +249,8 @@ async def _completed(session: Session, kind: str, listed: _Entities, ids: set[st
     found, operation = {each.id: each for each in listed.items}, f"get_{kind}"
     paths = [f"/{kind}s/{quote(id, safe='')}" for id in ids - found.keys()]
     replies = await _together(*(session.get(operation, path) for path in paths))
-    fetched = [parse(_OneEntity, reply, operation).item for reply in replies if not _is_not_found(reply)]
+    present = (reply for reply in replies if not _own_error(reply, HTTPStatus.NOT_FOUND))
+    fetched = [parse(_OneEntity, reply, operation).item for reply in present]
     return found | {each.id: each for each in fetched}
 
 

@@ -119,7 +119,7 @@ class Api:
         """Pass on every object, a page at a time. Returns the version to watch from."""
         query = {**kind.selector, "limit": str(PAGE_SIZE)}
         while True:
-            response = await self._client.get(self._path(kind), params=query)
+            response = await self._client.get(kind.path(self._namespace), params=query)
             await self._check(response, "list", kind.plural)
             page = response.json()
             for item in page["items"] or ():
@@ -129,7 +129,7 @@ class Api:
             query["continue"] = page["metadata"]["continue"]
 
     async def get(self, kind: Kind, name: str) -> Object | None:
-        response = await self._client.get(f"{self._path(kind)}/{name}")
+        response = await self._client.get(f"{kind.path(self._namespace)}/{name}")
         if response.status_code == 404:
             return None
         await self._check(response, "get", kind.plural)
@@ -145,7 +145,7 @@ class Api:
             "allowWatchBookmarks": "true",
             "timeoutSeconds": str(WATCH_SECONDS),
         }
-        async with self._client.stream("GET", self._path(kind), params=query) as response:
+        async with self._client.stream("GET", kind.path(self._namespace), params=query) as response:
             await self._check(response, "watch", kind.plural)
             yield self._events(response, kind)
 
@@ -157,15 +157,16 @@ class Api:
             for event in map(json.loads, filter(None, lines)):
                 item = event["object"]
                 if event["type"] == "ERROR":
-                    error = self._error(item.get("code", 500), "watch", kind.plural, item.get("message", ""))
-                    error.retry_after = (item.get("details") or {}).get("retryAfterSeconds", 0)
-                    raise error
+                    wait = (item.get("details") or {}).get("retryAfterSeconds", 0)
+                    raise self._error(
+                        item.get("code", 500), "watch", kind.plural, item.get("message", ""), wait
+                    )
                 yield event["type"], item
 
     async def patch_status(self, name: str, version: str, status: Object) -> Object | None:
         """None if the Tenant is no longer at `version`."""
         response = await self._client.patch(
-            f"{self._path(TENANTS)}/{name}/status",
+            f"{TENANTS.path(self._namespace)}/{name}/status",
             params={"fieldManager": "extauthz"},
             headers={"Content-Type": "application/merge-patch+json"},
             json={"metadata": {"resourceVersion": version}, "status": status},
@@ -177,17 +178,12 @@ class Api:
         await self._check(response, "patch", "tenants/status")
         return dict(response.json())
 
-    def _path(self, kind: Kind) -> str:
-        return kind.path(self._namespace)
-
     async def _check(self, response: "httpx2.Response", verb: str, resource: str) -> None:
-        if response.is_success:
-            return
-        error = self._error(response.status_code, verb, resource, await message_of(response))
-        error.retry_after = retry_after(response)
-        raise error
+        if not response.is_success:
+            message = await message_of(response)
+            raise self._error(response.status_code, verb, resource, message, retry_after(response))
 
-    def _error(self, status: int, verb: str, resource: str, message: str) -> KubernetesError:
+    def _error(self, status: int, verb: str, resource: str, message: str, wait: int) -> KubernetesError:
         if status == 401:
             message = "the API server does not accept the credentials"
         elif status == 403:
@@ -197,7 +193,7 @@ class Api:
         elif status == 404 and resource == "tenants/status":
             message = "the CRD tenants.extauthz.dev has no status subresource"
         where = f"namespace {self._namespace}" if self._namespace else "the cluster"
-        return KubernetesError(f"cannot {verb} {resource} in {where} ({status}): {message}", status)
+        return KubernetesError(f"cannot {verb} {resource} in {where} ({status}): {message}", status, wait)
 
 
 async def message_of(response: "httpx2.Response") -> str:

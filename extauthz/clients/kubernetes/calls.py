@@ -90,9 +90,8 @@ class Caller:
                 if response.is_success:
                     return dict(response.json())
                 status = response.status_code
-                error = KubernetesError(f"{await message_of(response)} ({status})".strip(), status)
-                error.retry_after = retry_after(response)
-                raise error
+                message = f"{await message_of(response)} ({status})".strip()
+                raise KubernetesError(message, status, retry_after(response))
         except KubernetesError as error:
             # The next call reads the credentials anew, in case the token or the CA has been rotated.
             if error.status in (None, 401) and client is self._client:

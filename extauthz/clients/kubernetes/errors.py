@@ -14,10 +14,10 @@ _LONGEST_ASKED_WAIT_SECONDS = 600
 class KubernetesError(Exception):
     """The message is for an operator, and holds no credential."""
 
-    def __init__(self, message: str, status: int | None = None) -> None:
+    def __init__(self, message: str, status: int | None = None, retry_after: int = 0) -> None:
         super().__init__(message)
         self.status = status
-        self.retry_after = 0  # the seconds that the API server asks us to wait
+        self.retry_after = retry_after  # the seconds that the API server asks us to wait
 
 
 def asked_wait(error: Exception) -> int:

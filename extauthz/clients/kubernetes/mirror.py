@@ -122,11 +122,6 @@ class Mirror:
                     document=tenant.document,
                     secrets=secrets,
                     created=tenant.document["metadata"]["creationTimestamp"],
-                    was_accepted=any(
-                        (each.get("type"), each.get("status"), each.get("observedGeneration"))
-                        == ("Ready", "True", tenant.generation)
-                        for each in tenant.conditions
-                    ),
                 )
         return names
 

@@ -52,7 +52,7 @@ class TenantCompiler:
         self._compiled: dict[bytes, Tenant] = {}
         self._earlier: dict[bytes, Tenant] = {}
         self._auth_url = urlsplit(settings.auth_url)
-        self._auth_host = (self._auth_url.hostname or "").removesuffix(".")
+        self._auth_host = settings.auth_host
 
     def follow(self, earlier: "TenantCompiler") -> None:
         """Lets the tenants share parts with those of the settings before, until `keep_only`."""

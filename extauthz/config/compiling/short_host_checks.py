@@ -1,14 +1,13 @@
 """A short host must be nobody else's host."""
 
 from collections.abc import Iterator
-from urllib.parse import urlsplit
 
 from extauthz.config.problems import Problem
 from extauthz.config.schema.settings import Settings, TenantSpec
 
 
 def check_short_hosts(settings: Settings) -> Iterator[Problem]:
-    taken = {(urlsplit(settings.auth_url).hostname or "").removesuffix("."): "the auth host"}
+    taken = {settings.auth_host: "the auth host"}
     taken |= dict.fromkeys(settings.unmanaged_hosts, "one of unmanagedHosts")
     for name, module in settings.modules.items():
         if not (host := module.short_host):

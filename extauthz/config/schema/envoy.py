@@ -14,6 +14,7 @@ from extauthz.config.schema.fields import (
     Model,
     Port,
     Text,
+    accepted_by,
     split_address,
 )
 from extauthz.policy.http import hosts
@@ -36,11 +37,6 @@ def split_endpoint(value: str) -> tuple[str, int]:
     raise ValueError(f"{value!r} is not an endpoint; write host:port, as in 10.0.0.7:8080 or app.internal:80")
 
 
-def _check_endpoint(value: str) -> str:
-    split_endpoint(value)
-    return value
-
-
 def _check_ip(value: str) -> str:
     if not is_ip(value):
         raise ValueError(f"{value!r} is not an IP address; write it with no port, as in 0.0.0.0")
@@ -53,7 +49,7 @@ def _check_loopback(value: str) -> str:
     return value
 
 
-Endpoint = Annotated[str, AfterValidator(_check_endpoint)]
+Endpoint = Annotated[str, accepted_by(split_endpoint)]
 
 
 class Replica(Model):

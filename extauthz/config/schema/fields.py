@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Annotated, Any, Self, TypeVar
 from urllib.parse import urlsplit
@@ -57,6 +58,16 @@ def matching(pattern: str, advice: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+def accepted_by(parse: Callable[[str], object]) -> AfterValidator:
+    """Keeps the text as it is written, unless `parse` raises."""
+
+    def check(value: str) -> str:
+        parse(value)
+        return value
+
+    return AfterValidator(check)
+
+
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _DURATION = r"^([0-9]{1,9}[dhms])+$"
 
@@ -92,11 +103,6 @@ def _check_url(value: str) -> str:
         raise ValueError("is not a URL; write it as https://host[:port][/path]")
     if url.username is not None or url.query or url.fragment:
         raise ValueError("must have no user, query or fragment")
-    return value
-
-
-def _check_url_with_query(value: str) -> str:
-    _check_url(value.partition("?")[0])
     return value
 
 
@@ -139,11 +145,6 @@ def split_address(value: str) -> tuple[str, int]:
     raise ValueError(f"{value!r} is not an address; write IP:port, as in 127.0.0.1:9000")
 
 
-def _check_address(value: str) -> str:
-    split_address(value)
-    return value
-
-
 def _one_or_many(value: Any) -> Any:
     if value is None:
         return ()
@@ -180,7 +181,7 @@ Duration = Annotated[
 ]
 PositiveDuration = Annotated[Duration, AfterValidator(_not_zero)]
 Url = Annotated[str, AfterValidator(_check_url)]
-UrlWithQuery = Annotated[str, AfterValidator(_check_url_with_query)]
+UrlWithQuery = Annotated[str, accepted_by(lambda value: _check_url(value.partition("?")[0]))]
 IssuerUrl = Annotated[Url, AfterValidator(_check_secure)]
 KeysUrl = Annotated[UrlWithQuery, AfterValidator(_check_secure)]
 Origin = Annotated[str, AfterValidator(_check_origin)]
@@ -188,6 +189,6 @@ ProxyUrl = Annotated[Origin, matching("http://.*", "a proxy's address; write htt
 Host = Annotated[str, AfterValidator(_check_host)]
 HostPattern = Annotated[str, AfterValidator(_check_host_pattern)]
 HostBound = Annotated[str, AfterValidator(lambda host: host if host == "*" else _check_host_pattern(host))]
-Address = Annotated[str, AfterValidator(_check_address)]
+Address = Annotated[str, accepted_by(split_address)]
 PathPattern = Annotated[str, AfterValidator(paths.check_pattern)]
 OwnerPattern = Annotated[str, AfterValidator(paths.check_owner_pattern)]

@@ -1,7 +1,9 @@
 """The configuration's shape. What needs more than one key to judge is in `checks`."""
 
 from functools import cached_property
+from pathlib import Path
 from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -235,6 +237,9 @@ class KubernetesSource(Model):
     kubeconfig: Text | None = None
     """Default: the pod's service account, else $KUBECONFIG."""
 
+    def kubeconfig_in(self, folder: Path) -> str | None:
+        return str(folder / self.kubeconfig) if self.kubeconfig else None
+
 
 class TenantSource(Model):
     directory: Text | None = None
@@ -289,6 +294,14 @@ class Settings(Model):
     tracing: Tracing | None = None
     gateway: Gateway = Gateway()
     envoy: EnvoySettings = EnvoySettings()
+
+    @property
+    def auth_host(self) -> str:
+        return (urlsplit(self.auth_url).hostname or "").removesuffix(".")
+
+    @property
+    def cluster(self) -> KubernetesSource | None:
+        return next((source.kubernetes for source in self.tenant_sources if source.kubernetes), None)
 
     @cached_property
     def short_hosts(self) -> dict[str, str]:

@@ -88,9 +88,8 @@ class Loader:
         versions.finish()
         tenants, unserved = settle(main, offers, versions)
 
-        has_cluster = any(source.kubernetes for source in settings.tenant_sources)
-        awaits_cluster = has_cluster and cluster is None
-        problems = [*folders.problems, *_problems(main, offers, tenants, has_cluster)]
+        awaits_cluster = settings.cluster is not None and cluster is None
+        problems = [*folders.problems, *_problems(main, offers, tenants)]
         abac = self._abac.lines(settings.kubernetes_auth, watched, problems)
         secrets = main.secrets
         if self._with_credentials:
@@ -102,7 +101,7 @@ class Loader:
             )
         snapshot = Snapshot(
             settings=settings,
-            auth_host=main.auth_host,
+            auth_host=settings.auth_host,
             cookies=CookieJar.for_scheme(settings.auth_url.partition(":")[0]),
             platform=compile_rules(settings.platform, "platform"),
             secrets=secrets,
@@ -141,9 +140,7 @@ class Loader:
                 yield offer
 
 
-def _problems(
-    main: MainFile, offers: list[Offer], tenants: dict[str, Tenant], has_cluster: bool
-) -> Iterator[Problem]:
+def _problems(main: MainFile, offers: list[Offer], tenants: dict[str, Tenant]) -> Iterator[Problem]:
     settings = main.compiler.settings
     known = tenants.keys() | ({SYSTEM} if settings.token_file or settings.basic_auth_file else set())
     for offer in offers:
@@ -160,7 +157,7 @@ def _problems(
         if served and not resource.document:
             message = f"tenant {resource.name} keeps its last good version until this file is mended"
             yield Problem((), message, warning=True, file=resource.origin)
-    if not has_cluster:  # an offline command cannot know a cluster's tenants
+    if not settings.cluster:  # an offline command cannot know a cluster's tenants
         for problem in (
             *check_named_tenants(settings.platform, known),
             *check_platform_reach(settings, tenants),

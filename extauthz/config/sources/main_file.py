@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from extauthz.common.limits import TENANTS
 from extauthz.config.compiling.checks import check_settings
@@ -42,10 +41,6 @@ class MainFile:
     without_secrets: tuple[str, ...] = ()  # the names of the tenants whose secrets cannot be read
     warnings: tuple[Problem, ...] = ()
     read_at: float = field(default_factory=time.time)
-
-    @property
-    def auth_host(self) -> str:
-        return (urlsplit(self.compiler.settings.auth_url).hostname or "").removesuffix(".")
 
     def entry(self, name: str) -> Raw:
         return as_map(marshal.loads(self.packed_entries[name]))

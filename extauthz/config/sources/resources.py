@@ -27,7 +27,6 @@ class Resource:
     secrets: Mapping[tuple[str, str], str] = field(default_factory=dict, repr=False)
     created: str = ""  # in a cluster, when it was created
     position: int | None = None  # which of its file's documents it is; None in a cluster
-    was_accepted: bool = False  # its status says that this version is served
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,7 @@ import pytest
 
 from extauthz.clients.kubernetes import TenantWatcher, api, status
 from extauthz.config.sources.resources import ResourceStatus
-from tests.clients.kubernetes.support import (
-    BROKEN,
-    SERVING,
-    catch_up,
-    until,
-)
+from tests.clients.kubernetes.support import BROKEN, SERVING, catch_up, until
 
 
 async def test_the_ready_condition(ns, start):
@@ -43,19 +38,6 @@ async def test_the_ready_condition(ns, start):
     ns.tenant("PATCH", "a/status", {"status": None})
     await until(lambda: ns.ready("a"))
     assert replica.changes == 1
-
-
-async def test_only_the_version_that_was_ready_counts_as_accepted(ns):
-    async def accepted():
-        return [each.was_accepted for each in await TenantWatcher(ns.name, ns.kubeconfig, None).list_once()]
-
-    ns.add("a")
-    assert await accepted() == [False]
-    ready = {"type": "Ready", "status": "True", "observedGeneration": 1}
-    ns.tenant("PATCH", "a/status", {"status": {"conditions": [ready]}})
-    assert await accepted() == [True]
-    ns.tenant("PATCH", "a", {"spec": {"uid": "another"}})
-    assert await accepted() == [False]
 
 
 @pytest.mark.parametrize("watch_has_seen_it", [False, True])
