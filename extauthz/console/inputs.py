@@ -12,6 +12,7 @@ _Short = Annotated[str, Field(max_length=1024)]
 _Reason = Annotated[str, Field(max_length=REASON_CHARACTERS)]
 
 T = TypeVar("T", bound=Model)
+_MISSING = {"user": "No user is named. Give a user id or an email address.", "reason": "Give a reason."}
 
 
 class Nothing(Model):
@@ -88,4 +89,6 @@ def read(model: type[T], values: Mapping[str, object]) -> T:
     except ValidationError as error:
         first = error.errors()[0]
         name = ".".join(map(str, first["loc"]))[:100]
+        if first["type"] == "missing":
+            raise AdminError(_MISSING.get(name, f"Give a value for {name}.")) from None
         raise AdminError(f"{name}: {first['msg'].removeprefix('Value error, ')[:300]}.") from None

@@ -94,3 +94,13 @@ def test_a_flood_of_requests_leaves_one_and_is_cut_short(app, alice):
     assert statuses == [303] * 10 + [400] * 2
     assert [each["reason"] for each in alice.items("requests")] == ["try 9"]
     assert Person(app, "dave").post("/access/tenanta/datalab", reason="r").status == 303
+
+
+@pytest.mark.parametrize(
+    ("page", "advice"),
+    [("user", "Give a user id or an email address."), ("why?user=carol", "Give a value for module.")],
+)
+def test_a_page_that_lacks_a_value_says_what_to_give(alice, page, advice):
+    reply = alice.open(f"/console/tenanta/{page}")
+    assert reply.status == 400
+    assert advice in text_of(reply)
