@@ -1,10 +1,13 @@
 """Where a tenant's user may go, and what the ABAC file opens."""
 
+import json
+
 import pytest
 
 from extauthz.config.sources.abac import parse_abac
+from extauthz.config.sources.loading import load
 from tests.reviews.conftest import abac, documented
-from tests.support.stack import account
+from tests.support.stack import account, two_tenants
 
 ALICE = "extauthz:tenanta:alice"
 OWN, OTHER = {"namespace": "tenanta", "resource": "pods"}, {"namespace": "org-b", "resource": "pods"}
@@ -155,3 +158,10 @@ def test_a_deny_on_claims_keeps_a_platform_admin_out_of_a_namespace(reviewed, pr
         user = reviewed.token(provider.mint_bearer("api", **account("alice", contract=contract)))["user"]
         places = ("org-b", "tenantc", "tenantd")
         assert [reviewed.access(user, namespace=each, resource="pods") for each in places] == expected
+
+
+def test_a_file_that_is_not_text_is_reported_with_its_line(tmp_path):
+    (tmp_path / "abac").write_bytes(b"# one\n# caf\xe9\n")
+    config = two_tenants("https://sso.example.com", kubernetesAuth={"abacFile": "abac"})
+    (path := tmp_path / "extauthz.json").write_text(json.dumps(config))
+    assert any(each.message.endswith("save the file as UTF-8 (line 2)") for each in load(path).problems)

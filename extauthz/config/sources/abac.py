@@ -38,7 +38,8 @@ class AbacSource:
             self._lines, found = parse_abac(read_watched(file, self._watched))
             self._problems = [replace(each, file=file) for each in found]
         except Unreadable as error:
-            key, message = ("kubernetesAuth", "abacFile"), f"{file} {error}"
+            where = f" (line {error.line})" if error.line else ""
+            key, message = ("kubernetesAuth", "abacFile"), f"{file} {error}{where}"
             self._lines = {}
             self._problems = [Problem(key, message, warning=not self._required, file=str(self._main_path))]
 
