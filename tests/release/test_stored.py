@@ -25,6 +25,7 @@ from tests.release.world import (
     configuration,
 )
 from tests.support.processes import wait_until
+from tests.support.real.redis import Redis
 
 STORE = json.loads((FIXTURES / "store.json").read_text())
 
@@ -151,8 +152,13 @@ def test_the_provider_finds_a_session_by_its_label(service, claim):
     assert browser_of(service, STORE["signedIn"]["name beyond ASCII"]).fetch(APP + "/").status == 200
 
 
-def test_the_commands_list_the_same_sessions_and_users(service):
-    listings = service.cli(*map(str.split, STORE["listings"]))
+def test_the_commands_list_the_same_sessions_and_users(running, provider, tmp_path):
+    # The running service writes an earlier test's last use in the background, so this Redis is another.
+    with Redis(tmp_path, persistent=False) as redis:
+        records.restore(redis, STORE["redis"])
+        config = configuration(provider, redis, keystone=True)
+        unstarted = Service(running.version, tmp_path / "today.json", config, provider)
+        listings = unstarted.cli(*map(str.split, STORE["listings"]))
     for rows, released in zip(listings, STORE["listings"].values(), strict=True):
         assert len(rows) == len(released) > 0
         for row, then in zip(rows, released, strict=True):
