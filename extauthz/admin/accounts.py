@@ -1,7 +1,7 @@
 """What an operator can see and do about a tenant's users and sessions."""
 
 import shlex
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterable
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
@@ -59,34 +59,32 @@ class Accounts:
 
     async def owners(self, user: str | None) -> list[Owner]:
         if user is None:
-            records = list((await self._store.users(self._realm)).values())
-        else:
-            # The operator may give the name as plain text, or percent-encoded as in X-User-Id.
-            keys = list(dict.fromkeys(owner_key(name) for name in (user, unquote(user))))
-            records = list((await self._store.holdings(self._realm, keys, [])).users.values())
-            if len(records) > 1:
-                raise AmbiguousUser(user, list(map(Owner.parse, records)))
-        return sorted(map(Owner.parse, records), key=lambda owner: owner.user)
+            records = (await self._store.users(self._realm)).values()
+            return sorted(map(Owner.parse, records), key=lambda owner: owner.user)
+        # The operator may give the name as plain text, or percent-encoded as in X-User-Id.
+        if len(owners := await self.holders([user, unquote(user)])) > 1:
+            raise AmbiguousUser(user, owners)
+        return owners
 
-    async def _session_ids(self, user: str | None) -> list[str]:
-        if user is None:
-            return await self._store.find_sessions(self._realm)
-        return await self._labelled(await self._labels(await self.owners(user)))
+    async def holders(self, names: Iterable[str]) -> list[Owner]:
+        """Takes names as they are stored. `owners` would also decode one, and might find a second user."""
+        held = await self._store.holdings(self._realm, list(dict.fromkeys(map(owner_key, names))), [])
+        return list(map(Owner.parse, held.users.values()))
 
-    async def _labels(self, owners: list[Owner]) -> list[str]:
+    async def _session_ids(self, owners: list[Owner] | None) -> list[str]:
         """Sessions from before and after a change of `claims.subject` have different labels."""
+        if owners is None:
+            return await self._store.find_sessions(self._realm)
         subjects = self._sessions.subjects
         accounts = [each for owner in owners for each in await subjects.accounts_of(self._tenant, owner)]
         values = dict.fromkeys(account.value for account in accounts)
-        return [label(value) for value in values for label in (subject_label, token_label)]
-
-    async def _labelled(self, labels: Sequence[str | None]) -> list[str]:
+        labels = (label(value) for value in values for label in (subject_label, token_label))
         found = [await self._store.find_sessions(self._realm, label) for label in labels]
         return list(dict.fromkeys(session_id for ids in found for session_id in ids))
 
     async def sessions(self, user: str | None) -> AsyncIterator[tuple[Session, float, float]]:
         """Each live session, when it was last used, and when it ends if it is not used again."""
-        for session_id in await self._session_ids(user):
+        for session_id in await self._session_ids(None if user is None else await self.owners(user)):
             stored = await self._store.session_by_id(self._realm, session_id)
             session = open_session(self._keys, self._realm, stored)
             if stored and session:
@@ -95,29 +93,21 @@ class Accounts:
                 if self._sessions.clock() < end:
                     yield session, stored.last_seen, end
 
-    async def revoke(self, user: str | None, cause: str = "revoked") -> int:
-        name = user and await self._name(user)
-        return await self._sessions.end(self._tenant, await self._session_ids(user), cause, name)
+    async def revoke(self, name: str | None, cause: str = "revoked") -> int:
+        """Takes `name` as it is stored."""
+        return await self._end(None if name is None else await self.holders([name]), cause, name)
 
-    async def revoke_holder(self, name: str, cause: str = "revoked") -> int:
-        """Takes `name` as it is stored. `revoke` would also decode it, and might find a second user."""
-        held = await self._store.holdings(self._realm, [owner_key(name)], [])
-        labels = await self._labels(list(map(Owner.parse, held.users.values())))
-        return await self._sessions.end(self._tenant, await self._labelled(labels), cause, name)
-
-    async def _name(self, user: str) -> str:
-        """The name as its holder spells it, however the operator typed it."""
-        return next((owner.user for owner in await self.owners(user)), user)
+    async def _end(self, owners: list[Owner] | None, cause: str, name: str | None) -> int:
+        return await self._sessions.end(self._tenant, await self._session_ids(owners), cause, name)
 
     async def release(self, user: str | None) -> int:
         """Ends the holder's sessions too, or two subjects would share the id."""
         owners = await self.owners(user)
-        await self.revoke(user, "user_released")
+        whose, name = None if user is None else owners, owners[0].user if user and owners else user
+        await self._end(whose, "user_released", name)
         released = await self._store.release_users(self._realm, [owner_key(owner.user) for owner in owners])
         # A login may have finished between the revocation and the release, so sessions are ended again.
-        late = await self._labelled(await self._labels(owners) if user else [None])
-        name = owners[0].user if user and owners else user
-        await self._sessions.end(self._tenant, late, "user_released", name)
+        await self._end(whose, "user_released", name)
         return released
 
     async def latest_claims(self, user: str, recorded: LatestClaims | None = None) -> LatestClaims | None:
@@ -131,7 +121,7 @@ class Accounts:
             async for session, *_ in self.sessions(user)
         ]
         seen += filter(None, [recorded])
-        name = await self._name(user)
+        name = next((owner.user for owner in await self.owners(user)), user)  # as its holder spells it
         refused = await refused_login(self._sessions, self.snapshot, self._tenant, name)
         spelling = refused and single(refused[1], self._tenant.spec.claims.user)
         if refused and (not seen or user == spelling != name or await self._holds(name, refused[1])):

@@ -24,7 +24,7 @@ class Blocks(Scope):
         async with self._changing("user_blocked", person.name, reason):
             if not await self._people.standings.blocks.put(self._keys, tenant.realm, person.subject, block):
                 raise AdminError(f"{tenant.name} has reached the limit of {BLOCKS.cap} blocks.")
-            return await self.accounts.revoke_holder(person.held_name, "user_blocked")
+            return await self.accounts.revoke(person.held_name, "user_blocked")
 
     async def unblock(self, user: str, reason: str = "") -> bool:
         """False if the user was not blocked."""
@@ -48,9 +48,7 @@ class Blocks(Scope):
         """Ends sessions and personal tokens, of everybody if `user` is None. Returns how many."""
         reason, person = checked_reason(reason), None if user is None else await self._directory.get(user)
         async with self._changing("sessions_revoked", person.name if person else "*", reason):
-            if person:
-                return await self.accounts.revoke_holder(person.held_name)
-            return await self.accounts.revoke(None)
+            return await self.accounts.revoke(person.held_name if person else None)
 
     def guest_advice(self, user: str) -> str | None:
         """For an operator who names a guest as the host's log does."""

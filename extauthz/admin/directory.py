@@ -1,7 +1,7 @@
 """Finds people: by user id, by email address, or page by page."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from urllib.parse import quote
 
@@ -93,16 +93,12 @@ class Directory:
 
     async def by_records(self, records: dict[str, UserRecord]) -> list[Person]:
         """Leaves out a subject whose user id was released."""
-        found = await self._holders([each.name for each in records.values()])
+        found = await self.persons(await self.accounts.holders(each.name for each in records.values()))
         return [person for person in found if person.subject in records]
-
-    async def _holders(self, names: Sequence[str]) -> list[Person]:
-        held = await self._store.holdings(self._tenant.realm, list(map(owner_key, names)), [])
-        return await self.persons(list(map(Owner.parse, held.users.values())))
 
     async def names_held(self, person: Person) -> list[str]:
         """A subject's record can still list an id that was released since."""
-        holders = await self._holders([person.held_name, *person.names])
+        holders = await self.persons(await self.accounts.holders([person.held_name, *person.names]))
         return [each.held_name for each in holders if each.subject == person.subject]
 
     async def page(self, search: str, after: str, limit: int) -> tuple[list[Person], str | None, int]:

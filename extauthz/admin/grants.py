@@ -108,7 +108,7 @@ class Grants(Scope):
         if home_tenant and home_tenant is not tenant:
             await standings.note_host(home_tenant, tenant)
         detail = "" if until is None else f"until {rfc3339(until)}"
-        async with self._changing("grant_added", self._id_of(home, user), reason, module, detail):
+        async with self._changing("grant_added", self._id_of(home, user), reason, detail, module=module):
             if not await standings.grants.put(self._keys, tenant.realm, key, grant, grant.ends - now):
                 raise AdminError(f"{tenant.name} has reached the limit of {GRANTS.cap} grants.")
         return view_of(grant, tenant)
@@ -117,7 +117,8 @@ class Grants(Scope):
         reason, grant = checked_reason(reason), (await self._standing()).grants.get(grant_id)
         if grant is None:
             raise NotFound("There is no such grant.")
-        async with self._changing("grant_removed", self._id_of(grant.home, grant.user), reason, grant.module):
+        holder = self._id_of(grant.home, grant.user)
+        async with self._changing("grant_removed", holder, reason, module=grant.module):
             await self._people.standings.grants.delete(self._tenant.realm, grant_id)
         return view_of(grant, self._tenant)
 
@@ -137,7 +138,7 @@ class Grants(Scope):
             self._keys, tenant.realm, key, request, REQUEST_SECONDS
         ):
             raise AdminError("Too many requests are waiting for an answer. Ask an administrator directly.")
-        await self._audit("access_requested", caller.id_in(tenant.id), reason, module)
+        await self._audit("access_requested", caller.id_in(tenant.id), reason, module=module)
         return self._view(request)
 
     async def requests(self) -> list[AccessRequest]:
@@ -161,14 +162,14 @@ class Grants(Scope):
                     self._keys, self._tenant.realm, request.id, request, REQUEST_SECONDS
                 )
             raise
-        await self._audit("request_approved", self._id_of(request.home, request.user), reason, module)
+        await self._audit("request_approved", self._id_of(request.home, request.user), reason, module=module)
         return grant
 
-    async def decline(self, request_id: str, reason: str = "") -> AccessRequest:
+    async def decline(self, request_id: str, reason: str = "") -> None:
         reason = checked_reason(reason)
         request = await self._take(request_id)
-        await self._audit("request_declined", self._id_of(request.home, request.user), reason, request.module)
-        return self._view(request)
+        asker = self._id_of(request.home, request.user)
+        await self._audit("request_declined", asker, reason, module=request.module)
 
     async def _take(self, request_id: str) -> StoredRequest:
         """Of two admins who answer at once, one gets the request."""

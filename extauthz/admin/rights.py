@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from extauthz.admin.directory import Directory, Person
 from extauthz.admin.grants import view_of
@@ -57,30 +58,23 @@ class Rights:
             caller = _caller(person)
         except Refusal as refusal:
             same_everywhere = Opening(False, refusal.reason.value)
+        ways = [Opening(False, Reason.USER_BLOCKED.value) if blocked else same_everywhere] * len(self._sites)
         if caller and not blocked:
-            keystone = self._people.keystone
-            ways = [
-                await opening(self._snapshot, keystone, site, caller, grants, now) for site in self._sites
-            ]
-        else:
-            ways = [Opening(False, Reason.USER_BLOCKED.value) if blocked else same_everywhere] * len(
-                self._sites
-            )
+            judge = partial(opening, self._snapshot, self._people.keystone)
+            ways = [await judge(site, caller, grants, now) for site in self._sites]
         await asyncio.sleep(0)
         if home.id != self._tenant.id:
-            return User(
-                person.name, home.id, None, (), (), None, None, blocked, self._row(ways, grants, last_use)
-            )
+            return User(person.name, home.id, self._row(ways, grants, last_use), blocked)
         return User(
             person.name,
             None,
+            self._row(ways, grants, record.last_use),
+            blocked,
             record.email,
             tuple(name for name in person.names if fold(name) != fold(person.name)),
             tuple(sorted(caller.groups)) if caller else (),
             record.first_login,
             record.last_login,
-            blocked,
-            self._row(ways, grants, record.last_use),
         )
 
     def _row(
@@ -125,7 +119,7 @@ class Rights:
         if person := await self.person_behind(guest, actor):
             return await self.of(person, last_use)
         row = self._row([Opening(None, UNKNOWN)] * len(self._sites), guest.grants, last_use)
-        return User(guest.name, guest.home, None, (), (), None, None, False, row)
+        return User(guest.name, guest.home, row)
 
 
 def _caller(person: Person) -> Caller | None:

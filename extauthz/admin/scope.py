@@ -39,33 +39,24 @@ class Scope:
     async def _standing(self) -> Standing:
         return await self._people.standings.of(self._keys, self._tenant)
 
-    async def _audit(
-        self, action: str, subject: str | None, reason: str, module: str | None = None, detail: str = ""
-    ) -> None:
+    async def _audit(self, action: str, subject: str | None, reason: str, **about: str) -> None:
+        """`about` can have a `module` and a `detail`."""
         trail, actor = self._people.audit, self._actor.name
-        trail.record(
-            self._keys,
-            self._tenant,
-            action,
-            actor=actor,
-            subject=subject,
-            reason=reason,
-            module=module,
-            detail=detail,
-        )
+        trail.record(self._keys, self._tenant, action, actor=actor, subject=subject, reason=reason, **about)
         await trail.flush(self._tenant)
 
     @asynccontextmanager
     async def _changing(
-        self, action: str, subject: str | None, reason: str, module: str | None = None, detail: str = ""
+        self, action: str, subject: str | None, reason: str, detail: str = "", **about: str
     ) -> AsyncIterator[None]:
         """Audits a change, also one that the store did not confirm, since it may have been made."""
         try:
             yield
         except Refusal:
-            await self._audit(action, subject, reason, module, f"not confirmed by the store {detail}".strip())
+            doubt = f"not confirmed by the store {detail}".strip()
+            await self._audit(action, subject, reason, detail=doubt, **about)
             raise
         finally:
             # The feed may report the change only after this admin's next page.
             self._people.standings.changed(self._tenant.realm)
-        await self._audit(action, subject, reason, module, detail)
+        await self._audit(action, subject, reason, detail=detail, **about)

@@ -71,13 +71,13 @@ class Right:
 class User:
     name: str
     from_tenant: str | None  # None for a member
-    email: str | None
-    other_names: tuple[str, ...]
-    groups: tuple[str, ...]
-    first_login: float | None
-    last_login: float | None
-    blocked: bool
     rights: tuple[Right, ...]  # one for each module, in the configuration's order
+    blocked: bool = False
+    email: str | None = None
+    other_names: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()
+    first_login: float | None = None
+    last_login: float | None = None
 
     @property
     def id(self) -> str:

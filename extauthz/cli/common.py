@@ -1,19 +1,20 @@
 """What the commands share: options and output."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 import click
 
-config_option = click.option(
+optional_config = partial(
+    click.option,
     "--config",
     "config_path",
     type=click.Path(path_type=Path),
     envvar="EXTAUTHZ_CONFIG",
-    required=True,
     show_envvar=True,
-    help="The configuration file.",
 )
+config_option = optional_config(required=True, help="The configuration file.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 

@@ -10,9 +10,5 @@ import click
 def demo(port: int) -> None:
     """Run Envoy, the service, a provider and two tenants on loopback."""
     from extauthz.demo.run import run_demo
-    from extauthz.demo.system import DemoError
 
-    try:
-        run_demo(port, click.echo)
-    except DemoError as error:
-        raise click.ClickException(str(error)) from None
+    run_demo(port, click.echo)

@@ -46,6 +46,7 @@ class _Commands(click.Group):
             formatter.write_dl([(name, summary) for name, (_, summary) in _COMMANDS.items()])
 
     def invoke(self, ctx: click.Context) -> object:
+        from extauthz.common.errors import PlainError
         from extauthz.config.problems import InvalidConfig
         from extauthz.policy.reasons import Refusal
 
@@ -54,6 +55,8 @@ class _Commands(click.Group):
         except InvalidConfig as error:
             click.echo(str(error), err=True)
             sys.exit(1)
+        except PlainError as error:
+            raise click.ClickException(str(error)) from None
         except Refusal as refusal:
             raise click.ClickException(f"{refusal.reason}: {refusal}") from None
 

@@ -8,7 +8,7 @@ import click
 
 from extauthz.cli.common import config_option
 from extauthz.runtime import serve as runtime
-from extauthz.runtime.sockets import CannotServe, GrpcEngine
+from extauthz.runtime.sockets import GrpcEngine
 
 
 @click.command()
@@ -25,7 +25,4 @@ from extauthz.runtime.sockets import CannotServe, GrpcEngine
 )
 def serve(config_path: Path, workers: int, engine: GrpcEngine) -> None:
     """Run the service."""
-    try:
-        sys.exit(runtime.serve(config_path, workers=workers, engine=engine))
-    except CannotServe as error:
-        raise click.ClickException(str(error)) from None
+    sys.exit(runtime.serve(config_path, workers=workers, engine=engine))

@@ -47,9 +47,7 @@ class Gate:
                 self._quotas.spend(home, Traffic.ANONYMOUS)
                 raise
             self._quotas.spend(home, Traffic.SIGNED_IN)
-            if admitted := await self._admit(visit, name.lower(), identity):
-                return admitted
-            raise _not_an_admin(name)
+            return await self._admit(visit, name.lower(), identity)
         raise Refusal(Reason.INVALID_CREDENTIALS, "The API takes only a personal token that was made for it.")
 
     async def _by_cookie(self, visit: Visit, name: str) -> Admitted:
@@ -59,9 +57,7 @@ class Gate:
             visit.caller = None
             try:
                 _, identity = await self._visitors.require(visit, home.id)
-                if admitted := await self._admit(visit, name, identity):
-                    return admitted
-                raise _not_an_admin(name)
+                return await self._admit(visit, name, identity)
             except Refusal as refusal:
                 if refusal.reason is not Reason.LOGIN_REQUIRED:
                     refused.append((refusal, home.id, visit.caller))
@@ -76,11 +72,12 @@ class Gate:
             visit.return_to = f"/console/{name}"
         raise first
 
-    async def _admit(self, visit: Visit, name: str, identity: Identity) -> Admitted | None:
+    async def _admit(self, visit: Visit, name: str, identity: Identity) -> Admitted:
         snapshot, caller = visit.snapshot, identity.caller
         tenant = snapshot.tenants.get(name)
         if not tenant or not await self._people.administers(snapshot, tenant, caller, identity.subject_key):
-            return None
+            detail = "Your account is not an admin of an organisation with that name."
+            raise Refusal(Reason.MISSING_PERMISSION, detail, expected=f"admins of {name}")
         actor = Actor.of(caller, tenant)
         if caller.tenant != tenant.id:  # the tenant can see who from outside has looked at its users
             self._people.audit.visit(snapshot.secrets.keys, tenant, actor.name, "(console)", "admins")
@@ -93,8 +90,3 @@ def refuse_other_sites(visit: Visit, *, except_links: bool) -> None:
     is_link = request.is_navigation and request.headers.get("sec-fetch-dest", "document") == "document"
     if (origin := foreign_origin(request, own)) and not (except_links and is_link):
         raise Refusal(Reason.CROSS_ORIGIN, "Another site made this request.", expected=own, got=origin)
-
-
-def _not_an_admin(name: str) -> Refusal:
-    detail = "Your account is not an admin of an organisation with that name."
-    return Refusal(Reason.MISSING_PERMISSION, detail, expected=f"admins of {name.lower()}")

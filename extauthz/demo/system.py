@@ -12,6 +12,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from extauthz.common.errors import PlainError
 from extauthz.demo.world import LOOPBACK
 
 _PR_SET_PDEATHSIG = 1
@@ -20,7 +21,7 @@ _STOP_SECONDS = 10
 _LAST_LINES = 15
 
 
-class DemoError(Exception):
+class DemoError(PlainError):
     """Why the demo cannot start or go on, in words for its user."""
 
 

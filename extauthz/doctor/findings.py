@@ -1,6 +1,7 @@
 """What a check reports."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from extauthz.deploy.manifests import Object
@@ -18,12 +19,7 @@ class Finding:
     fix: str
 
 
-def error(message: str, fix: str) -> Finding:
-    return Finding("error", message, fix)
-
-
-def warning(message: str, fix: str) -> Finding:
-    return Finding("warning", message, fix)
+error, warning = partial(Finding, "error"), partial(Finding, "warning")
 
 
 def title(each: Object) -> str:

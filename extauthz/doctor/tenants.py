@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 
 from extauthz.clients.kubernetes.api import SECRETS
+from extauthz.clients.kubernetes.mirror import conditions_of
 from extauthz.config.compiling.secrets import secrets_of
 from extauthz.deploy.istio.warnings import gateway_warnings
 from extauthz.deploy.layout import modules_of, tenants_namespace
@@ -28,7 +29,7 @@ async def check_tenants(cluster: Cluster, expected: Expected) -> AsyncIterator[F
         yield error("the CRD tenants.extauthz.dev is not installed", fix)
     # The service can see more than this process, such as a file that only its pods have.
     for each in listed or ():
-        for condition in (each.get("status") or {}).get("conditions") or ():
+        for condition in conditions_of(each):
             if condition["status"] == "False" and each["metadata"]["name"] in expected.snapshot.tenants:
                 said = condition.get("message") or condition.get("reason")
                 yield error(

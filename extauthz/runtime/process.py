@@ -6,24 +6,22 @@ import math
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import AsyncExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from extauthz.api.grpc.check import WireCheck
 from extauthz.api.grpc.health import Health
 from extauthz.api.ops import admin_app
 from extauthz.api.web import web_app
-from extauthz.config.schema.settings import Settings
-from extauthz.policy.http.messages import Outcome, Request, Respond
-from extauthz.policy.reasons import Refusal
 from extauthz.runtime.listeners import grpc_listener, http_listener
 from extauthz.runtime.review_tls import review_tls
 from extauthz.runtime.sockets import CannotServe, GrpcEngine, Sockets, address_of
 from extauthz.telemetry.logs import describe_exception, log
 
 if TYPE_CHECKING:
+    from extauthz.runtime.service import Service
     from extauthz.telemetry.spans import Spans
 
 _LINGER_VARIABLE = "EXTAUTHZ_DRAIN_SECONDS"
@@ -32,30 +30,10 @@ _QUIET_SHARE = 0.4
 _SWITCH_SECONDS = 0.001  # how long a thread that reloads or scrapes may keep the event loop waiting
 
 
-class Served(Protocol):
-    folder: Path  # of the configuration file
-
-    @property
-    def settings(self) -> Settings: ...
-    @property
-    def shared_store(self) -> bool: ...
-    @property
-    def ready(self) -> bool: ...
-    @property
-    def background(self) -> Iterable[asyncio.Task[None]]: ...
-    async def start(self) -> None: ...
-    async def stop(self) -> None: ...
-    async def check(self, request: Request) -> Outcome: ...
-    async def web(self, request: Request, body: bytes) -> Respond: ...
-    async def review(self, request: Request, body: bytes) -> Respond: ...
-    def refuse(self, request: Request, refusal: Refusal) -> Respond: ...
-    def reload(self) -> None: ...
+OpenService = Callable[[Path], "Service"]
 
 
-OpenService = Callable[[Path], Served]
-
-
-def require_shared_store(service: Served) -> None:
+def require_shared_store(service: "Service") -> None:
     if not service.shared_store:
         raise CannotServe(
             "memory:// keeps sessions inside one process; for several workers, set store.url to a Redis"
@@ -85,7 +63,7 @@ def linger_seconds() -> float:
 
 class ServingProcess:
     def __init__(
-        self, service: Served, sockets: Sockets, engine: GrpcEngine, among_workers: bool = False
+        self, service: "Service", sockets: Sockets, engine: GrpcEngine, among_workers: bool = False
     ) -> None:
         self._service = service
         self._sockets = sockets

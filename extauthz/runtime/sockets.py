@@ -4,13 +4,14 @@ import os
 import socket
 from typing import Literal, NamedTuple
 
+from extauthz.common.errors import PlainError
 from extauthz.config.schema.fields import split_address
 from extauthz.config.schema.settings import Settings
 
 GrpcEngine = Literal["fast", "grpcio"]
 
 
-class CannotServe(Exception):
+class CannotServe(PlainError):
     """A start-up error whose message is all that the operator needs."""
 
 

@@ -20,7 +20,6 @@ def controller(config_path: Path, admin: str | None) -> None:
     """Keep the cluster equal to what `render kubernetes` and `render istio` print for its Tenants."""
     import uvloop
 
-    from extauthz.clients.kubernetes import KubernetesError
     from extauthz.controller.process import Replica, run_until_signalled
     from extauthz.telemetry.logs import configure_logging
 
@@ -28,10 +27,7 @@ def controller(config_path: Path, admin: str | None) -> None:
     # Each plan makes many short-lived objects, and collecting among them would walk every tenant's too.
     gc.set_threshold(100_000)
     replica = Replica(config_path)
-    try:
-        uvloop.run(run_until_signalled(replica, _listen(admin) if admin else None))
-    except KubernetesError as error:
-        raise click.ClickException(str(error)) from None
+    uvloop.run(run_until_signalled(replica, _listen(admin) if admin else None))
 
 
 def _listen(address: str) -> socket.socket:

@@ -9,7 +9,6 @@ from pathlib import Path
 import click
 
 from extauthz.cli.common import config_option, json_option, print_json
-from extauthz.clients.kubernetes.errors import KubernetesError
 from extauthz.common.text import printable
 from extauthz.doctor.examine import examine
 
@@ -23,10 +22,7 @@ def doctor(config_path: Path, as_json: bool, istio_namespace: str) -> None:
 
     It changes nothing. It exits 1 on an error, and if there is something that it may not read.
     """
-    try:
-        report = asyncio.run(examine(config_path, istio_namespace))
-    except KubernetesError as error:
-        raise click.ClickException(str(error)) from None
+    report = asyncio.run(examine(config_path, istio_namespace))
     counts = Counter(finding.severity for findings in report.values() for finding in findings)
     ok = not counts["error"] and not counts["unchecked"]
     if as_json:

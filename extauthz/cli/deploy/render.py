@@ -38,16 +38,12 @@ def _source_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _from_cluster(loader: Loader, folder: Path) -> list[Resource]:
-    from extauthz.clients.kubernetes import KubernetesError
     from extauthz.runtime.live_config import cluster_watcher
 
     watcher = cluster_watcher(loader.load(None).settings, folder, lambda: None)
     if not watcher:
         raise click.ClickException("--cluster needs a kubernetes entry in the configuration's tenantSources")
-    try:
-        return asyncio.run(watcher.list_once(with_secrets=False))
-    except KubernetesError as error:
-        raise click.ClickException(str(error)) from None
+    return asyncio.run(watcher.list_once(with_secrets=False))
 
 
 def _from_files(tenant_paths: tuple[Path, ...]) -> list[Resource]:

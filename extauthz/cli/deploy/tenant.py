@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from extauthz.cli.common import optional_config
 from extauthz.cli.people.purge import purge
 from extauthz.config.compiling.inheritance import Raw
 from extauthz.config.problems import InvalidConfig, Problem, validated
@@ -62,14 +63,7 @@ tenant.add_command(purge)
 @click.option(
     "--label", "labels", multiple=True, metavar="KEY=VALUE", callback=_pairs, help="On the namespace."
 )
-@click.option(
-    "--config",
-    "config_path",
-    type=click.Path(path_type=Path),
-    envvar="EXTAUTHZ_CONFIG",
-    show_envvar=True,
-    help="Optional: fit the resource to this configuration, and check it there.",
-)
+@optional_config(help="Optional: fit the resource to this configuration, and check it there.")
 def create(name: str, config_path: Path | None, **options: Any) -> None:
     """Print a Tenant resource to commit. Options that name one of several things can be repeated."""
     if not re.fullmatch(LABEL, name):

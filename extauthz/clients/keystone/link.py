@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any, Literal, TypeVar
 
-from pydantic import AwareDatetime, BaseModel, ValidationError
+from pydantic import AliasPath, AwareDatetime, BaseModel, Field, ValidationError
 
 from extauthz.clients.http import HttpClient, HttpFailure, Reply
 from extauthz.common.clock import Clock
@@ -114,12 +114,8 @@ class Endpoint:
 
 
 class _Lifetime(BaseModel):
-    issued_at: AwareDatetime
-    expires_at: AwareDatetime
-
-
-class _SignedIn(BaseModel):
-    token: _Lifetime
+    issued_at: AwareDatetime = Field(validation_alias=AliasPath("token", "issued_at"))
+    expires_at: AwareDatetime = Field(validation_alias=AliasPath("token", "expires_at"))
 
 
 class Session:
@@ -186,7 +182,7 @@ class Session:
                 f"attempts are {wait:g} s apart"
             )
         self._retry_at = self._clock() + PAUSE_SECONDS
-        lifetime = parse(_SignedIn, reply, "sign_in").token
+        lifetime = parse(_Lifetime, reply, "sign_in")
         token = reply.headers.get("X-Subject-Token", "")
         if not TOKEN.fullmatch(token):
             raise unavailable("the reply to sign_in has no X-Subject-Token")

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import random
 
+from extauthz.common.errors import PlainError
 from extauthz.telemetry.logs import describe_exception, log
 
 FIRST_RETRY_SECONDS = 0.1
@@ -11,9 +12,7 @@ LONGEST_RETRY_SECONDS = 5.0
 _LONGEST_ASKED_WAIT_SECONDS = 600
 
 
-class KubernetesError(Exception):
-    """The message is for an operator, and holds no credential."""
-
+class KubernetesError(PlainError):
     def __init__(self, message: str, status: int | None = None, retry_after: int = 0) -> None:
         super().__init__(message)
         self.status = status

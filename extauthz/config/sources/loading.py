@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from extauthz.config.compiling.rule_checks import check_named_tenants, check_platform_reach
 from extauthz.config.compiling.rules import compile_rules
 from extauthz.config.problems import InvalidConfig, Problem
+from extauthz.config.reading.credential_files import parse_credentials
 from extauthz.config.reading.documents import located
-from extauthz.config.reading.watching import Watched, changed_files
+from extauthz.config.reading.watching import ParsedFile, Watched, changed_files
 from extauthz.config.snapshot import Snapshot, Tenant
-from extauthz.config.sources.abac import AbacSource
-from extauthz.config.sources.credentials import CredentialSource
+from extauthz.config.sources.abac import parse_abac
+from extauthz.config.sources.credentials import read_credentials
 from extauthz.config.sources.folders import Folders
 from extauthz.config.sources.last_good import LastGood, Version
 from extauthz.config.sources.main_file import MainFile, MainFileReader
@@ -43,9 +45,10 @@ class Loader:
         self._main_files: Watched = {}
         self._other_files: Watched = {}  # the resources' secrets, and the credential files
         self._folders = Folders()
-        self._tokens = CredentialSource(path, "tokenFile", "token")
-        self._passwords = CredentialSource(path, "basicAuthFile", "basic")
-        self._abac = AbacSource(path, required=with_secrets)
+        self._tokens = ParsedFile(path, ("tokenFile",), partial(parse_credentials, kind="token"))
+        self._passwords = ParsedFile(path, ("basicAuthFile",), partial(parse_credentials, kind="basic"))
+        # Offline, a missing ABAC file is only a warning: it may exist only where the service runs.
+        self._abac = ParsedFile(path, ("kubernetesAuth", "abacFile"), parse_abac, required=with_secrets)
 
     def changes(self) -> dict[object, object]:
         """What differs on disk from the last load. Two equal answers in a row mean that writing is over."""
@@ -90,14 +93,17 @@ class Loader:
 
         awaits_cluster = settings.cluster is not None and cluster is None
         problems = [*folders.problems, *_problems(main, offers, tenants)]
-        abac = self._abac.lines(settings.kubernetes_auth, watched, problems)
+        abac_file = settings.kubernetes_auth.abac_file if settings.kubernetes_auth else None
+        abac = self._abac.read(abac_file, watched, problems) if abac_file else {}
         secrets = main.secrets
         if self._with_credentials:
             listed = None if awaits_cluster else tenants
             secrets = replace(
                 secrets,
-                tokens=self._tokens.table(settings.token_file, listed, watched, problems),
-                passwords=self._passwords.table(settings.basic_auth_file, listed, watched, problems),
+                tokens=read_credentials(self._tokens, settings.token_file, listed, watched, problems),
+                passwords=read_credentials(
+                    self._passwords, settings.basic_auth_file, listed, watched, problems
+                ),
             )
         snapshot = Snapshot(
             settings=settings,

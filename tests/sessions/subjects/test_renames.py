@@ -3,6 +3,7 @@
 import pytest
 
 from extauthz.admin.accounts import AmbiguousUser
+from tests.people.support import Admin
 from tests.sessions.faults import EVERYTHING
 from tests.sessions.subjects.helpers import (
     DENIED,
@@ -122,11 +123,11 @@ def test_first_logins_do_not_each_read_all_user_ids(app, provider):
 def test_a_name_that_can_mean_two_users_ends_neither(app, provider):
     provider.users |= {"a": account("Ann Lee"), "b": account("Ann%20Lee")}
     browsers = [sign_in(app, "a", name="Ann%20Lee"), sign_in(app, "b", name="Ann%2520Lee")]
-    for work in (accounts_of(app).revoke, accounts_of(app).release):
+    for work in (Admin(app).sign_out, Admin(app).release):
         with pytest.raises(AmbiguousUser, match=r"(?s)write Ann%2520Lee.*write 'Ann Lee'"):
-            app.run(work("Ann%20Lee"))
+            work("Ann%20Lee")
     assert [ask_both(app, each) for each in browsers] == [ALLOWED, ALLOWED]
-    assert app.run(accounts_of(app).revoke("Ann%2520Lee")) == 1
+    assert Admin(app).sign_out("Ann%2520Lee") == 1
     assert [ask_both(app, each) for each in browsers] == [ALLOWED, SIGNED_OUT]
     assert [line["userId"] for line in app.logs(event="revocation")] == ["Ann%2520Lee"]
 
