@@ -11,22 +11,18 @@ from extauthz.common.sealing import random_name
 from extauthz.config.snapshot import Tenant
 from extauthz.login.app_host import Intent, consent_to_leave, expired_link, issue_ticket, with_fragment
 from extauthz.login.bindings import LOGIN_SECONDS, bind, held_bindings, restart, restart_once
-from extauthz.login.devices import device_of
 from extauthz.login.landing import SIGNED_OUT_PATH, remember_application, tenants_with_a_cookie
 from extauthz.login.logout import end_in_browser
-from extauthz.login.refused import remember_refused_login
+from extauthz.login.provider_reply import ProviderReply
 from extauthz.login.state import State
 from extauthz.pages import notices
 from extauthz.people.people import People
-from extauthz.policy.callers import Caller, caller_from_claims, required_claim
-from extauthz.policy.claims import single
 from extauthz.policy.http.messages import Request, Respond, redirect
 from extauthz.policy.http.origins import is_deliberate
 from extauthz.policy.http.paths import return_path
-from extauthz.policy.reasons import SET_UP_FAULT, Reason, Refusal
-from extauthz.providers.claims import client_of, id_token_expiry, user_info
-from extauthz.providers.contract import InvalidToken, Providers
-from extauthz.sessions.evidence import Evidence
+from extauthz.policy.reasons import Reason, Refusal
+from extauthz.providers.claims import client_of
+from extauthz.providers.contract import Providers
 from extauthz.sessions.record import Session, fingerprint
 from extauthz.sessions.repository import Sessions
 from extauthz.telemetry.metrics import LOGINS
@@ -34,11 +30,9 @@ from extauthz.traffic.quotas import Quotas, Traffic
 from extauthz.traffic.refusals import log_visit
 from extauthz.traffic.visit import Visit
 
-_SET_UP_ERRORS = ("invalid_scope", "invalid_client", "unauthorized_client", "unsupported_response_type")
 AfterTokenLogin = Callable[[Visit, Tenant, str, Session], Awaitable[Respond]]
 FindGuest = Callable[[Visit], Awaitable[Tenant | None]]
 
-_MIXED_UP = "The answer came from another identity provider than the one that was asked."
 _KEYCLOAK_PATH = "/realms/"  # every Keycloak issuer has it
 
 
@@ -165,38 +159,36 @@ class ProviderLogin:
         self._quotas.spend(home, Traffic.LOGIN_RETURNS)
         return redirect(await self._authorization_url(visit, home, state, None))
 
-    async def callback(self, visit: Visit, path: str, reply: dict[str, str]) -> Respond:
-        state = State.open(visit, reply.get("state", ""))
+    async def callback(self, visit: Visit, path: str, fields: dict[str, str]) -> Respond:
+        state = State.open(visit, fields.get("state", ""))
         home = await self._enter(visit, state.intent)
         self._quotas.spend(home, Traffic.LOGIN_RETURNS)
+        reply = ProviderReply(self._providers, visit, home, state, fields)
         if state.token_order:
-            return await self._complete_for_token(visit, home, state, path, reply)
+            return await self._complete_for_token(reply, path)
         visit.return_to = await state.return_url(self._store, visit, home)
         with _counting_failure(home):
-            return await self._complete(visit, home, state, path, reply)
+            return await self._complete(reply, path)
 
-    async def _complete_for_token(
-        self, visit: Visit, home: Tenant, state: State, path: str, reply: dict[str, str]
-    ) -> Respond:
+    async def _complete_for_token(self, reply: ProviderReply, path: str) -> Respond:
+        visit, home, state = reply.visit, reply.home, reply.state
         visit.return_to = f"/home/{home.id}"
-        await self._check_source(visit, home, state, path, reply)
-        await self._check_success(visit, home, reply)
+        reply.check_source(path)
+        await reply.check_success()
         if state.binding not in held_bindings(visit):
             raise Refusal(Reason.LOGIN_FAILED, "Finish making a token in the browser in which you started.")
-        if not await state.claim_code(self._store, home, reply["code"]):
+        if not await state.claim_code(self._store, home, reply.fields["code"]):
             return redirect(visit.return_url())  # the page that showed the token was loaded again
-        login = await self._sign_in(visit, home, state, reply["code"])
-        return await self.after_token_login(visit, home, state.token_order, login)
+        return await self.after_token_login(visit, home, state.token_order, await reply.sign_in(self._people))
 
-    async def _complete(
-        self, visit: Visit, home: Tenant, state: State, path: str, reply: dict[str, str]
-    ) -> Respond:
-        await self._check_source(visit, home, state, path, reply)
+    async def _complete(self, reply: ProviderReply, path: str) -> Respond:
+        visit, home, state = reply.visit, reply.home, reply.state
+        reply.check_source(path)
         switch, restarted = state.intent.switch_account, state.intent.restarted
         # Keycloak answers so when its login page was left open for too long.
-        if reply.get("error_description") == "authentication_expired" and not restarted:
+        if reply.fields.get("error_description") == "authentication_expired" and not restarted:
             return restart(visit, switch_account=switch)
-        await self._check_success(visit, home, reply)
+        await reply.check_success()
         session = await self._sessions.of_browser(visit, home)
         application = visit.return_url()
         is_late = self._sessions.clock() > state.expires
@@ -204,12 +196,12 @@ class ProviderLogin:
             if session:
                 return notices.kept_account(session.user, application, visit.login_url(prompt="login"))
             return restart_once(visit, restarted and not is_late, switch_account=switch)
-        if not await state.claim_code(self._store, home, reply["code"]):
+        if not await state.claim_code(self._store, home, reply.fields["code"]):
             if session:
                 return redirect(application)
             raise expired_link()
 
-        fresh = await self._sign_in(visit, home, state, reply["code"])
+        fresh = await reply.sign_in(self._people)
         # A second tab joins the session that the first has made.
         if not session or session.subject != fresh.subject or switch:
             if session:
@@ -225,81 +217,6 @@ class ProviderLogin:
         seconds = session.deadline - self._sessions.clock() + 1
         sign_on = jar.set(jar.sign_on(home.id), cookie or "", seconds)
         return redirect(url, sign_on, remember_application(visit, home, seconds))
-
-    async def _check_source(
-        self, visit: Visit, home: Tenant, state: State, path: str, reply: dict[str, str]
-    ) -> None:
-        """Checks that the reply is from the provider that was asked (RFC 9700, 4.4)."""
-        client = client_of(visit.snapshot, home)
-        if state.fingerprint != fingerprint(home):
-            raise expired_link()
-        if path != home.callback_path:
-            raise Refusal(Reason.LOGIN_FAILED, _MIXED_UP, expected=home.callback_path, got=path)
-        if reply.get("iss", client.issuer.url) != client.issuer.url:
-            raise Refusal(Reason.LOGIN_FAILED, _MIXED_UP, expected=client.issuer.url, got=reply["iss"])
-
-    async def _check_success(self, visit: Visit, home: Tenant, reply: dict[str, str]) -> None:
-        client = client_of(visit.snapshot, home)
-        if error := reply.get("error"):
-            said = ": ".join(filter(None, (error[:100], reply.get("error_description", "")[:500])))
-            if error in _SET_UP_ERRORS:
-                raise Refusal(Reason.LOGIN_FAILED, SET_UP_FAULT, cause=f"the provider answered {said}")
-            raise Refusal(Reason.LOGIN_FAILED, f"The identity provider refused the sign-in ({said}).")
-        if "iss" not in reply and await self._providers.sends_iss_parameter(client):  # RFC 9207, 2.4
-            raise Refusal(Reason.LOGIN_FAILED, _MIXED_UP, expected=client.issuer.url, got="no iss parameter")
-        if "code" not in reply:
-            raise Refusal(Reason.LOGIN_FAILED, "The identity provider sent no code.")
-
-    async def _sign_in(self, visit: Visit, home: Tenant, state: State, code: str) -> Session:
-        client, names = client_of(visit.snapshot, home), home.spec.claims
-        tokens = await self._providers.exchange_code(client, code, state.derive("verifier"))
-        try:
-            if not tokens.id_token:
-                raise InvalidToken("the reply has no ID token")
-            nonce = state.derive("nonce")
-            verified = await self._providers.verify_id_token(client, tokens.id_token, nonce=nonce)
-            info = await user_info(self._providers, visit.snapshot, home, tokens.access_token, verified)
-        except InvalidToken as error:
-            detail = f"The identity provider's answer could not be accepted: {error}."
-            raise Refusal(Reason.LOGIN_FAILED, detail) from None
-        claims = {**(info or {}), **verified}
-        visit.user = single(claims, names.user)
-        visit.caller = Caller(home.id, visit.user) if visit.user else None
-        try:
-            caller = caller_from_claims(claims, names, home.id, home.claim_value)
-            subject = required_claim(claims, names.subject)
-            key = (await self._sessions.subjects.claim(home, Evidence.of(home, claims), caller.name)).key
-            await self._people.standings.refuse_blocked_login(
-                visit.snapshot.secrets.keys, home, key, caller.name
-            )
-        except Refusal as refusal:
-            if refusal.reason.status < 500:
-                await remember_refused_login(self._sessions, visit.snapshot, home, claims)
-            raise
-        visit.caller = caller
-        visit.user, now = caller.id_in(visit.tenant), self._sessions.clock()
-        session = Session(
-            id=random_name(),
-            revision=1,
-            fingerprint=state.fingerprint,
-            secret=random_name() + random_name(),
-            user=caller.name,
-            subject=subject,
-            browsers=held_bindings(visit)[-8:],
-            device=device_of(visit.request.headers.get("user-agent", "")),
-            created=now,
-            deadline=now + home.spec.session.max_age,
-            claims=claims,
-            restated=sorted(verified.keys() & (info or {})),
-            refreshed=now,
-            id_token=tokens.id_token,
-            id_expires=id_token_expiry(verified, client, now),
-            access_token=tokens.access_token,
-            access_expires=now + tokens.expires_in if tokens.expires_in else None,
-            refresh_token=tokens.refresh_token,
-        )
-        self._people.note_login(visit.snapshot.secrets.keys, home, caller, key, session)
-        return session
 
 
 @contextmanager
