@@ -25,7 +25,8 @@ from tests.support.stack import DOMAIN, account
 SIGNED_OUT = "401 login_required"
 OUTAGES = {NO_ANSWER, "503 store_unavailable", "503 provider_unavailable"}
 _KINDS = {"visit": 85, "visit under a changing rule": 12, "cookie at another tenant": 3}
-_BATCH = 64
+_BATCH = 128
+_STRAGGLERS = _BATCH // 8  # the next batch does not wait for so few checks, which are mostly refreshes
 _BATCH_SECONDS = 0.05  # a check that takes longer no longer holds up the next batch
 _ENDED_KEPT = 20
 
@@ -97,7 +98,7 @@ class Crowd:
     def _judge(self, session, kind, replica, toggle, reply):
         sent, got = session.pending.pop(replica), answer_of(reply)
         self._batch.discard((session, replica))
-        if not self._batch:
+        if len(self._batch) <= _STRAGGLERS:
             self._batch_done.set()
         if got in OUTAGES:
             self.outages[got] += 1

@@ -3,16 +3,16 @@
 import signal
 import time
 
-from bench.faults.system import TENANTS
+from bench.faults.system import REFRESH_DELAY, TENANTS
 from tests.support.processes import wait_until
 
 _SLOW_PROVIDER_SECONDS = 3
 
 
 class Faults:
-    def __init__(self, system, crowd, random, seconds):
-        """`seconds` is how long a freeze, an outage or a slot's move lasts."""
-        self._system, self._crowd, self._random, self._seconds = system, crowd, random, seconds
+    def __init__(self, system, crowd, random, plan):
+        self._system, self._crowd, self._random = system, crowd, random
+        self._seconds, self._blocked_seconds = plan.fault_seconds, plan.blocked_seconds
         self._cluster, self._provider = system.cluster, system.provider
 
     def one_round(self):
@@ -23,6 +23,7 @@ class Faults:
             self.kill_primary,
             self.freeze_primary,
             self.move_slot,
+            self.block_saves,
             self.provider_outage,
             self.reload,
         ]
@@ -37,7 +38,7 @@ class Faults:
         self._crowd.wait_until_all_have_asked(since=due)
         self._system.reload()  # or each would be due again as soon as it was renewed
         self._crowd.wait_until_all_are_served(since=due)
-        self._provider.delay.clear()
+        self._provider.delay["refresh"] = REFRESH_DELAY
 
     def reload(self):
         self._system.reload()
@@ -48,6 +49,7 @@ class Faults:
         self._crowd.wait_for_checks_in_flight()
         replica = self._random.choice(self._system.replicas)
         replica.process.kill()
+        time.sleep(2 * REFRESH_DELAY)  # the provider still carries out the calls that it has received
         self._provider.rotate_refresh_tokens = True
         replica.start()
 
@@ -89,6 +91,18 @@ class Faults:
         tenant = self._random.choice(TENANTS)
         with self._cluster.moving(tenant, self._cluster.other(tenant)):
             time.sleep(self._seconds)
+
+    def block_saves(self):
+        """A slot's move outlasts the locks of the refreshes in flight, and ends while a replica is frozen."""
+        tenant, process = self._random.choice(TENANTS), self._random.choice(self._system.replicas).process
+        self._provider.delay["refresh"] = self._seconds / 2
+        time.sleep(self._seconds / 2)
+        with self._cluster.moving(tenant, self._cluster.other(tenant)):
+            self._provider.delay["refresh"] = REFRESH_DELAY
+            time.sleep(self._blocked_seconds)
+            process.signal(signal.SIGSTOP)
+        time.sleep(self._seconds)
+        process.signal(signal.SIGCONT)
 
     def provider_outage(self):
         reply = self._random.choice([(503, {}), (429, {}, {"Retry-After": "1"})])

@@ -64,6 +64,7 @@ class Link(asyncio.Protocol):
         self.is_open = False
         self._streams, self._pending = count(1, 2), {}
         self._unread, self._unacknowledged = b"", 0
+        self._unsent = []
 
     def connection_made(self, transport):
         self.transport, self.is_open = transport, True
@@ -78,7 +79,14 @@ class Link(asyncio.Protocol):
         stream = next(self._streams)
         self._pending[stream] = on_reply, bytearray()
         head = _frame(_HEADERS, _END_HEADERS, stream, _HEADER_BLOCK)
-        self.transport.write(head + _frame(_DATA, _END_STREAM, stream, message))
+        if not self._unsent:
+            asyncio.get_running_loop().call_soon(self._flush)
+        self._unsent += head, _frame(_DATA, _END_STREAM, stream, message)
+
+    def _flush(self):
+        frames, self._unsent = self._unsent, []
+        if not self.transport.is_closing():
+            self.transport.write(b"".join(frames))
 
     def data_received(self, data):
         data, start = self._unread + data, 0

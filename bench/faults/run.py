@@ -13,6 +13,7 @@ import uvloop
 from bench.faults.crowd import Crowd
 from bench.faults.faults import Faults
 from bench.faults.system import System
+from extauthz.sessions.lock import LOCK_SECONDS
 
 _LOGINS_AT_ONCE = 4
 _LOGOUT_EVERY = 0.25
@@ -22,14 +23,18 @@ _WRONG_ANSWERS_SHOWN = 20
 @dataclass(frozen=True)
 class Plan:
     checks: int = 1_000_000  # that get a decision; the 503s of an outage come on top
+    rounds: int = 10  # at least, however fast the machine is
     seed: int = 0
     sessions: int = 600
     refresh_seconds: int = 15
-    fault_seconds: float = 4
+    fault_seconds: float = 4  # how long a freeze, an outage or a slot's move lasts
+    blocked_seconds: float = LOCK_SECONDS + 1
     pause: float = 0  # between batches of checks
 
 
-SHORT = Plan(checks=2000, sessions=60, refresh_seconds=3, fault_seconds=1, pause=0.05)
+SHORT = Plan(
+    checks=2000, rounds=1, sessions=60, refresh_seconds=3, fault_seconds=1, blocked_seconds=0, pause=0.05
+)
 
 
 @dataclass
@@ -86,9 +91,9 @@ def _come_and_go(plan, crowd, stop):
 
 
 def _break_things(plan, system, crowd, stop):
-    faults, done = Faults(system, crowd, random.Random(plan.seed), plan.fault_seconds), Counter()
+    faults, done = Faults(system, crowd, random.Random(plan.seed), plan), Counter()
     started = time.monotonic()
-    while not done or crowd.counts.total() < plan.checks:
+    while done["reload"] < plan.rounds or crowd.counts.total() < plan.checks:
         for fault in faults.one_round():
             if crowd.wrong or stop.is_set():
                 stop.set()

@@ -11,6 +11,7 @@ from tests.support.stack import DOMAIN, KEY, Replica
 
 TENANTS = [f"tenant{number}" for number in range(6)]
 AUTH_HOST = f"auth.{DOMAIN}"
+REFRESH_DELAY = 0.2  # so that every fault meets refreshes in flight
 _SECRET = "the-soak-client-secret"
 
 
@@ -24,6 +25,7 @@ class System:
         self.refresh_seconds = refresh_seconds
         self.cluster = RedisCluster(folder, replicas=1)
         self.provider = FakeProvider(dict.fromkeys(TENANTS, _SECRET), rotate_refresh_tokens=True)
+        self.provider.delay["refresh"] = REFRESH_DELAY
         env = {"EXTAUTHZ_DRAIN_SECONDS": "0"}
         self.replicas = [Replica(folder / f"replica-{number}.yaml", [], env) for number in range(2)]
         self.toggle = Toggle(denied=False, settled=True)

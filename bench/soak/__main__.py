@@ -28,6 +28,7 @@ def under_faults(plan, folder):
 def main():
     parser = argparse.ArgumentParser(prog="python -m bench.soak", description=__doc__)
     parser.add_argument("--checks", type=int, help=f"at least this many (default: {Plan.checks:,})")
+    parser.add_argument("--rounds", type=int, help=f"of faults, at least (default: {Plan.rounds})")
     parser.add_argument(
         "--seed", type=int, default=0, help="chooses the order of the faults, and their victims"
     )
@@ -48,7 +49,8 @@ def main():
         wrong, summary = steady_soak(folder, arguments.seconds, arguments.rate)
     else:
         plan = SHORT if arguments.short else Plan()
-        plan = replace(plan, checks=arguments.checks or plan.checks, seed=arguments.seed)
+        checks, rounds = arguments.checks or plan.checks, arguments.rounds or plan.rounds
+        plan = replace(plan, checks=checks, rounds=rounds, seed=arguments.seed)
         wrong, summary = under_faults(plan, folder)
     if wrong:
         print("\nFAILED", *wrong, sep="\n", file=sys.stderr)

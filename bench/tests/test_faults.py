@@ -15,7 +15,7 @@ from extauthz.policy.http.messages import Allow, Forwarding, Respond
 def test_no_fault_brings_a_wrong_allow_or_loses_a_session(tmp_path):
     result = soak(SHORT, tmp_path)
     assert result.wrong == []
-    assert len(result.faults) == 9
+    assert len(result.faults) == 10
     assert result.answers["ended session"] and result.outages["503 store_unavailable"]
     assert result.refreshes > SHORT.sessions
 

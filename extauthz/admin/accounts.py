@@ -147,9 +147,8 @@ class Accounts:
             async with session_lock(self._store, self._realm, session_id):
                 while session := await self._under_older_key(session_id):
                     sealed = seal_session(self._keys, self._realm, session)
-                    moved += await self._store.replace_session(
-                        self._realm, session_id, sealed, session.revision
-                    )
+                    if await self._store.replace_session(self._realm, session_id, sealed, session.revision):
+                        moved += 1
         return moved
 
     async def _under_older_key(self, session_id: str) -> Session | None:

@@ -25,6 +25,7 @@ from yarl import URL
 from extauthz.clients.shares import NoConnection, Shares
 from extauthz.clients.tls import with_our_checks
 from extauthz.common import limits
+from extauthz.common.timeouts import timeout_while_awake
 from extauthz.telemetry.metrics import timed_call
 
 # Parsing holds up every check, and a megabyte of tiny values takes a quarter of a second.
@@ -203,7 +204,7 @@ class HttpClient:
                 proxy = proxy if target.scheme == "https" else None
                 async with (
                     self._shares.turn((target.origin(), operation), owner, wait=timeout),
-                    asyncio.timeout(timeout),
+                    timeout_while_awake(timeout),
                     self._session(public_only and not proxy).request(
                         method,
                         target,

@@ -9,9 +9,8 @@ only one replica may spend a token, and the token that it gets in return must no
 3. It calls the provider, and saves a rotated refresh token at once, before anything else can fail.
 4. It verifies the new tokens, asks UserInfo, and saves the new claims.
 
-A save succeeds only on the revision that was read, so it cannot bring back an ended session, and it is
-retried while the store is down. The session ends only if the provider refuses this user's grant or names
-another subject, issuer or nonce. Any other failure refuses the request and leaves the user signed in.
+The session ends only if the provider refuses this user's grant or names another subject, issuer or nonce.
+Any other failure refuses the request and leaves the user signed in.
 """
 
 import asyncio
@@ -23,17 +22,16 @@ from extauthz.policy.claims import Claims
 from extauthz.policy.reasons import Reason, Refusal
 from extauthz.providers.claims import client_of, id_token_expiry, unverified_claims, user_info
 from extauthz.providers.contract import SET_UP_FAULT, GrantRejected, InvalidToken, Providers, Tokens
-from extauthz.sessions.lock import LOCK_SECONDS, not_renewed, session_lock
-from extauthz.sessions.record import Session, seal_session
+from extauthz.sessions.lock import not_renewed, session_lock
+from extauthz.sessions.record import Session
 from extauthz.sessions.renewed_claims import renewed_claims
 from extauthz.sessions.repository import Sessions
+from extauthz.sessions.saving import Saver
 from extauthz.telemetry.metrics import REFRESHES
 
-PROVIDER_SECONDS = LOCK_SECONDS - 3  # for all the calls of one refresh
 REQUEST_SECONDS = 12  # a request waits this long; the refresh goes on
 BRIEF_SECONDS = 3
-_SAVE_SECONDS = 600
-_POLL_SECONDS = 0.1
+_FINISH_SECONDS = 20  # longer than the provider has for its answer
 
 
 class _SubjectChanged(Exception):
@@ -55,7 +53,7 @@ class Refresher:
         self._sessions = sessions
         self._providers = providers
         self._flights: SingleFlight[Session | None] = SingleFlight()
-        self._unsaved: dict[str, Refusal] = {}  # why each pending save has failed, by session id
+        self._saver = Saver(sessions)
         self._stopping = False
 
     async def refresh(
@@ -67,28 +65,37 @@ class Refresher:
             async with asyncio.timeout(seconds):
                 return await self._flights.run(due.id, lambda: self._in_turn(snapshot, tenant, due))
         except TimeoutError:
-            if failure := self._unsaved.get(due.id):
+            if failure := self._saver.failures.get(due.id):
                 raise Refusal(failure.reason, cause=failure.cause) from None
             raise not_renewed(f"the refresh has taken more than {seconds} s") from None
 
     async def finish(self) -> None:
         self._stopping = True
-        await self._flights.finish(LOCK_SECONDS)
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + _FINISH_SECONDS
+        await self._flights.finish(_FINISH_SECONDS)
+        await self._saver.finish(deadline - loop.time())
+
+    def _refuse_if_stopping(self) -> None:
+        if self._stopping:
+            raise not_renewed("this replica is stopping, and might not live to save the new token")
 
     async def _in_turn(self, snapshot: Snapshot, tenant: Tenant, due: Session) -> Session | None:
         # The wait for a connection comes before the lock, so that it takes none of the provider's time.
         async with self._providers.refresh_turn(client_of(snapshot, tenant)):
-            if self._stopping:
-                raise not_renewed("this replica is stopping, and might not live to save the new token")
+            self._refuse_if_stopping()
             return await self._under_lock(snapshot, tenant, due)
 
     async def _under_lock(self, snapshot: Snapshot, tenant: Tenant, due: Session) -> Session | None:
-        # Another replica's lock may have expired during an outage. Give it time to save its rotated token.
+        # A failover may have lost another replica's rotated token. Give that one time to write it again.
         await asyncio.sleep(self._sessions.cache.reconnect_wait())
-        async with session_lock(self._sessions.store, tenant.realm, due.id):
+        async with session_lock(self._sessions.store, tenant.realm, due.id) as lease:
             session = await self._sessions.by_id(snapshot.secrets.keys, tenant, due.id)
             if session is None or session.refreshed != due.refreshed:
                 return session
+            self._refuse_if_stopping()
+            if not lease.is_fresh():
+                raise not_renewed("this replica has stalled, and another may have spent the token")
             result = "failed"
             try:
                 renewed = await self._renew(snapshot, tenant, session)
@@ -110,26 +117,23 @@ class Refresher:
                 refusal = not_renewed(f"at refresh: {error}")
                 raise _Unacceptable(refusal.reason, refusal.detail, cause=refusal.cause) from None
             except TimeoutError:
-                raise not_renewed(f"the refresh took more than {PROVIDER_SECONDS} s") from None
+                raise not_renewed("the store stayed away for too long to save the refresh") from None
             finally:
-                self._unsaved.pop(due.id, None)
                 REFRESHES.labels(tenant.id, result).inc()
 
-    async def _renew(self, snapshot: Snapshot, tenant: Tenant, session: Session) -> Session | None:
-        deadline = asyncio.get_running_loop().time() + PROVIDER_SECONDS
-        async with asyncio.timeout_at(deadline):
-            tokens = await self._providers.refresh(client_of(snapshot, tenant), session.refresh_token or "")
-        now, spent = self._sessions.clock(), session.refresh_token
-        if tokens.refresh_token and tokens.refresh_token != spent:
+    async def _renew(self, snapshot: Snapshot, tenant: Tenant, before: Session) -> Session | None:
+        keys, session = snapshot.secrets.keys, before
+        tokens = await self._providers.refresh(client_of(snapshot, tenant), before.refresh_token or "")
+        now = self._sessions.clock()
+        if tokens.refresh_token and tokens.refresh_token != before.refresh_token:
             # The old token is spent, whatever becomes of the rest of this refresh.
-            rotated = replace(session, refresh_token=tokens.refresh_token)
-            saved = await self._save(snapshot, tenant, rotated, session.refreshed, spent)
-            if saved is None or saved.refreshed != session.refreshed:
+            rotated = replace(before, refresh_token=tokens.refresh_token)
+            saved = await self._saver.save(keys, tenant, before, rotated)
+            if saved is None or saved.refreshed != before.refreshed:
                 return saved
             session = saved
-        async with asyncio.timeout_at(deadline):
-            renewed = await self._with_tokens(snapshot, tenant, session, tokens, now)
-        return await self._save(snapshot, tenant, renewed, session.refreshed, spent)
+        renewed = await self._with_tokens(snapshot, tenant, session, tokens, now)
+        return await self._saver.save(keys, tenant, before, renewed)
 
     async def _with_tokens(
         self, snapshot: Snapshot, tenant: Tenant, session: Session, tokens: Tokens, now: float
@@ -161,27 +165,6 @@ class Refresher:
             access_token=tokens.access_token,
             access_expires=now + tokens.expires_in if tokens.expires_in else None,
         )
-
-    async def _save(
-        self, snapshot: Snapshot, tenant: Tenant, after: Session, refreshed: float, spent: str | None
-    ) -> Session | None:
-        """Saves `after`, unless the store already has a later refresh or a newer refresh token."""
-        keys, store = snapshot.secrets.keys, self._sessions.store
-        sealed, revision = seal_session(keys, tenant.realm, after), after.revision
-        async with asyncio.timeout(_SAVE_SECONDS):
-            while True:
-                try:
-                    if await store.replace_session(tenant.realm, after.id, sealed, revision):
-                        return replace(after, revision=revision + 1)
-                    latest = await self._sessions.by_id(keys, tenant, after.id)
-                    if latest is None or latest.refreshed > refreshed:
-                        return latest
-                    if latest.refresh_token not in (spent, after.refresh_token):
-                        return latest
-                    revision = latest.revision
-                except Refusal as refusal:
-                    self._unsaved[after.id] = refusal
-                await asyncio.sleep(_POLL_SECONDS)
 
 
 def _require_same_login(token: Claims, earlier: Claims) -> None:

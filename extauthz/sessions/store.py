@@ -6,6 +6,7 @@ never an empty answer.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Protocol
 
 from extauthz.common.short_lived import ShortLivedStore
@@ -48,6 +49,12 @@ class Holdings:
     unindexed: int
 
 
+class Written(IntEnum):
+    NO = 0
+    CONFIRMED = 1
+    UNCONFIRMED = 2  # the primary has it, but a failover may lose it
+
+
 class RevocationListener(Protocol):
     def session_ended(self, realm: str, session_id: str) -> None: ...
 
@@ -88,9 +95,11 @@ class SessionStore(Protocol):
     async def find_sessions(self, realm: str, label: str | None = None) -> list[str]:
         """Ids of the live sessions with this label, or of the whole realm, oldest first."""
 
-    async def replace_session(self, realm: str, session_id: str, sealed: bytes, revision: int) -> bool:
-        """Write the next revision, if the session is live and still at `revision`. Waits for replicas,
-        but a write that they do not confirm still counts."""
+    async def replace_session(self, realm: str, session_id: str, sealed: bytes, revision: int) -> Written:
+        """Write the next revision, if the session is live and still at `revision`, and wait for replicas."""
+
+    async def replicated(self, realm: str) -> bool:
+        """Whether all that the realm holds now would outlive a failover."""
 
     async def record_activity(self, activity: Sequence[Activity]) -> None:
         """Move `last_seen` and the expiry of live sessions, forward only."""
@@ -112,7 +121,13 @@ class SessionStore(Protocol):
 
 
 class LockStore(Protocol):
-    async def lock(self, realm: str, name: str, holder: str, ttl: float) -> bool: ...
+    async def lock(
+        self, realm: str, name: str, holder: str, ttl: float, *, linger: float = 0, take_over: bool = False
+    ) -> bool:
+        """Takes a free lock, or renews the holder's own.
+
+        A lock that expires stays reserved for its holder until `linger` is over. Only `take_over` ends that.
+        """
 
     async def unlock(self, realm: str, name: str, holder: str) -> None: ...
 

@@ -119,7 +119,7 @@ def test_a_refresh_waits_for_the_lock_and_sends_the_stored_token(service, provid
         reply = pool.submit(browser_of(service, saved).fetch, BRIEF_APP + "/")
 
         def tried_the_lock():
-            return monitor.next_command()["command"].startswith(f"SET {lock.decode()} ")
+            return monitor.next_command()["command"].startswith(f"GET {lock.decode()}")
 
         for attempt in ("first", "second"):
             wait_until(tried_the_lock, f"the {attempt} attempt at the lock", 10)

@@ -7,9 +7,7 @@ import jwt
 import pytest
 
 from extauthz.sessions import refresh
-from extauthz.sessions.lock import LOCK_SECONDS
 from extauthz.sessions.record import seal_session
-from tests.sessions.faults import EVERYTHING
 from tests.sessions.users import (
     ALLOWED,
     LAB,
@@ -129,7 +127,7 @@ def test_a_provider_that_never_answers_keeps_the_session(app, provider, due, mon
     provider.rotate_refresh_tokens = False
     provider.hang.add("refresh")
     with monkeypatch.context() as patch:
-        patch.setattr(refresh, "PROVIDER_SECONDS", 0.1)
+        patch.setattr("extauthz.clients.oidc.providers.REFRESH_TIMEOUT", 0.1)
         assert ask_both(app, due) == ["provider_unavailable"] * 2
     provider.hang.clear()
     assert ask_both(app, due) == ALLOWED
@@ -202,19 +200,6 @@ def test_a_request_that_waits_for_that_write_blames_the_store(app, provider, due
     assert ask(app, 0, due) == "store_unavailable"
     app.store.failing.clear()
     assert first.result() == "allowed"
-
-
-def test_after_a_long_outage_the_holder_of_the_rotated_token_goes_first(app, provider, due, monkeypatch):
-    monkeypatch.setattr(refresh, "_POLL_SECONDS", 0.3)
-    request = refreshing(app, provider, due)
-    app.store.failing.add(EVERYTHING)
-    provider.hang.clear()
-    wait_until(lambda: app.store.calls["replace_session"], "a failed write")
-    app.clock.advance(LOCK_SECONDS, provider)
-    app.instances[1].engine.sessions.cache.feed_reset()
-    app.store.failing.clear()
-    assert ask(app, 1, due) == request.result() == "allowed"
-    assert provider.reuses == 0
 
 
 def test_a_late_write_does_not_undo_a_newer_rotation(app, provider, due):

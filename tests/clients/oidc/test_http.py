@@ -2,6 +2,7 @@ import asyncio
 import gzip
 import socket
 import threading
+import time
 
 import pytest
 
@@ -136,3 +137,12 @@ def test_bad_json_is_a_failure(body):
 def test_json_holds_only_what_can_be_encoded_again():
     body = b'\xef\xbb\xbf[NaN, 1e999, "\\ud800", {"\\ud800": 1, "a": 1.5}]'
     assert Reply(200, {}, body).json() == [None, None, None, {"a": 1.5}]
+
+
+async def test_a_reply_that_came_while_the_process_was_frozen_is_not_thrown_away(get, fake):
+    fake.hang.add("jwks")
+    call = asyncio.create_task(get(fake.origin + "/jwks", timeout=0.5))
+    await until(lambda: fake.calls["jwks"])
+    time.sleep(0.8)  # noqa: ASYNC251 (this is the freeze)
+    fake.hang.clear()
+    assert (await call).status == 200

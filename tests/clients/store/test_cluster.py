@@ -11,6 +11,7 @@ import pytest
 
 from extauthz.clients.store.redis.diagnosis import ACL_RULES, Risk
 from extauthz.config.schema.store_location import parse_store_url
+from extauthz.sessions.store import Written
 from tests.clients.store.support import create, eventually, following, refused, use_everything
 from tests.support.browser import Browser
 from tests.support.callers import answer
@@ -124,6 +125,21 @@ async def test_sessions_and_endings_outlive_a_shards_failover(tmp_path, connect)
             assert (await eventually(lambda: store.session_by_id("acme", "kept"))).id == "kept"
             assert await store.session_by_id("acme", "ended") is None
             await listener.caught_up()
+
+
+async def test_a_primary_that_does_not_know_of_its_replacement_confirms_nothing(tmp_path, connect):
+    with RedisCluster(tmp_path, replicas=1) as cluster:
+        store, primary = connect(*cluster.addresses, kind="cluster"), cluster.owner("acme")
+        replica = next(
+            node for node in cluster.nodes if node.client.info().get("master_port") == primary.port
+        )
+        await create(store, "s")
+        # Like a primary that has just been thawed, it has not heard from the node that took its place.
+        primary.command("CLUSTER", "FORGET", replica.command("CLUSTER", "MYID"))
+        replica.command("CLUSTER", "FAILOVER", "TAKEOVER")
+        await eventually(lambda: not primary.client.info()["connected_slaves"])
+        assert await store.replace_session("acme", "s", b"next", 1) is Written.UNCONFIRMED
+        assert "has replaced" in await refused(store.end_sessions("acme", ["s"]))
 
 
 async def test_tls_the_documented_acl_and_the_coverage_setting(tmp_path, connect):

@@ -204,3 +204,16 @@ async def test_a_confirmation_comes_after_the_endings_that_it_covers(store):
         await eventually(lambda: listener.confirmed >= now)
         assert listener.ended == [("acme", "s")]
     assert listener.confirmed is None
+
+
+async def test_an_expired_lock_lingers_for_its_holder_until_it_is_taken_over(store):
+    assert await store.lock("acme", "l", "me", 60, linger=60)
+    assert not await store.lock("acme", "l", "you", 60, take_over=True)
+    assert await store.lock("acme", "l", "me", 0.001, linger=60)
+    await asyncio.sleep(0.01)
+    assert not await store.lock("acme", "l", "you", 60)
+    assert await store.lock("acme", "l", "you", 60, linger=60, take_over=True)
+    assert not await store.lock("acme", "l", "me", 60)
+    await store.unlock("acme", "l", "you")
+    assert await store.lock("acme", "l", "me", 60)
+    assert await store.replicated("acme")

@@ -2,7 +2,7 @@ import asyncio
 import contextlib
 import logging
 
-from extauthz.sessions.store import Activity
+from extauthz.sessions.store import Activity, Written
 from tests.clients.store.support import create, eventually, following, refused
 from tests.support.real.redis import HOST, Redis
 
@@ -162,11 +162,24 @@ async def test_a_frozen_replica_fails_endings_only(tmp_path, own_redis, connect)
             assert await store.session_by_id("acme", "s39") is None
             await refused(connect(own_redis.address).end_sessions("acme", []))
             own_redis.command("CONFIG", "RESETSTAT")
-            assert await store.replace_session("acme", "s40", b"next", 1)
+            assert await store.replace_session("acme", "s40", b"next", 1) is Written.UNCONFIRMED
             assert await store.claim_user("acme", "ann", "1", 5) == "1"
             await create(store, "t")
             assert own_redis.client.info("commandstats")["cmdstat_wait"]["calls"] == 2
+            assert await asyncio.gather(store.lock("acme", "l", "me", 60), store.replicated("acme")) == [
+                True,
+                False,
+            ]
         own_redis.wait_for_replicas(1)
         assert await store.end_sessions("acme", ["s1"]) == 0
     await eventually(lambda: own_redis.client.info()["connected_slaves"] == 0)
     assert await store.end_sessions("acme", ["t"]) == 1
+
+
+async def test_a_lock_that_dies_with_its_primary_is_not_granted(tmp_path, own_redis, connect):
+    store = connect(own_redis.address)
+    with Redis(tmp_path, replica_of=own_redis) as replica, replica.frozen():
+        locking = asyncio.create_task(store.lock("acme", "l", "me", 60))
+        await eventually(lambda: locking.done() or own_redis.client.info()["blocked_clients"])
+        own_redis.kill()
+        await refused(locking)

@@ -58,7 +58,7 @@ def test_a_replica_dies_in_the_middle_of_refreshes(pair, provider):
             assert (len(locks), provider.calls["refresh"]) == (2, 2)
             for lock in locks:
                 assert 0 < pair.redis.client.ttl(lock) <= LOCK_SECONDS
-                pair.redis.client.pexpire(lock, 1)  # spares the test the rest of that time
+                pair.redis.client.delete(lock, lock.replace(b":lock:", b":held:"))  # spares the test the wait
             users = [request.result().seen["x-user-id"] for request in requests]
             assert (users, provider.reuses) == ([rotated.user, unanswered.user], 0)
         finally:

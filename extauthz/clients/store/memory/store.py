@@ -13,7 +13,7 @@ from extauthz.clients.store.redis.diagnosis import Risk
 from extauthz.common.clock import Clock
 from extauthz.common.limits import COOKIES_PER_SESSION
 from extauthz.config.schema.store_location import StoreLocation
-from extauthz.sessions.store import Activity, Holdings, RevocationListener, StoredSession, Swap
+from extauthz.sessions.store import Activity, Holdings, RevocationListener, StoredSession, Swap, Written
 
 _SWEEP_SECONDS = 10
 
@@ -30,7 +30,7 @@ class _Realm:
     def __init__(self) -> None:
         self.sessions: Expiring[_Session] = Expiring()
         self.cookies: Expiring[str] = Expiring()
-        self.locks: Expiring[str] = Expiring()
+        self.locks: Expiring[tuple[str, float]] = Expiring()  # each one's holder and end
         self.values: defaultdict[str, Expiring[bytes]] = defaultdict(Expiring)
         self.labelled: dict[str, dict[str, None]] = {}  # ordered sets of session ids
         self.users: dict[str, str] = {}
@@ -138,11 +138,14 @@ class MemoryStore(MemoryTables):
         state = self._realm(realm)
         return list(state.sessions if label is None else state.labelled.get(label, ()))
 
-    async def replace_session(self, realm: str, session_id: str, sealed: bytes, revision: int) -> bool:
+    async def replace_session(self, realm: str, session_id: str, sealed: bytes, revision: int) -> Written:
         session = self._realm(realm).sessions.get(session_id)
         if session is None or session.stored.revision != revision:
-            return False
+            return Written.NO
         session.stored = replace(session.stored, sealed=sealed, revision=revision + 1)
+        return Written.CONFIRMED
+
+    async def replicated(self, realm: str) -> bool:
         return True
 
     async def record_activity(self, activity: Sequence[Activity]) -> None:
@@ -166,16 +169,19 @@ class MemoryStore(MemoryTables):
                 listener.session_ended(realm, session_id)
         return ended
 
-    async def lock(self, realm: str, name: str, holder: str, ttl: float) -> bool:
-        locks = self._realm(realm).locks
-        if locks.get(name) is not None:
+    async def lock(
+        self, realm: str, name: str, holder: str, ttl: float, *, linger: float = 0, take_over: bool = False
+    ) -> bool:
+        locks, now = self._realm(realm).locks, self._clock()
+        last_holder, expires = locks.get(name) or (holder, now)
+        if last_holder != holder and not (take_over and now >= expires):
             return False
-        locks.set(name, holder, self._clock() + ttl)
+        locks.set(name, (holder, now + ttl), now + max(ttl, linger))
         return True
 
     async def unlock(self, realm: str, name: str, holder: str) -> None:
         locks = self._realm(realm).locks
-        if locks.get(name) == holder:
+        if (lock := locks.get(name)) and lock[0] == holder:
             locks.pop(name)
 
     async def claim_user(

@@ -23,7 +23,7 @@ from functools import lru_cache, partial
 from redis.cluster import parse_cluster_slots
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
 
-from extauthz.clients.store.redis.connection import Address, Lane, Link, Moved, RedisFailure
+from extauthz.clients.store.redis.connection import Address, Lane, Link, Moved, NotPrimary, RedisFailure
 from extauthz.clients.store.redis.feed import Feed
 from extauthz.clients.store.redis.primary import with_credentials
 from extauthz.clients.store.redis.scripts import prefix
@@ -56,6 +56,7 @@ class ClusterShards:
         self._lanes: dict[Address, Lane] = {}
         self._shards: dict[Address, Shard] = {}
         self._ranges: dict[Address, _Ranges] = {}
+        self._replicas: dict[Address, list[Address]] = {}
         self._owners: list[Address | None] = [None] * REDIS_CLUSTER_HASH_SLOTS
         self._read_at = float("-inf")
         self._flight: SingleFlight[None] = SingleFlight()
@@ -83,6 +84,17 @@ class ClusterShards:
         self._prefer(failure.target if isinstance(failure, Moved) else self._nodes[-1])
         with contextlib.suppress(RedisFailure):
             await self._read_map()
+
+    async def rule_out_failover(self, address: Address, replicas: int) -> None:
+        """A replica that its primary lacks may have been promoted, and is then the first to know."""
+        known = self._replicas.get(address, [])
+        for source, reply in await asyncio.gather(*map(self._ask, known)) if replicas < len(known) else ():
+            if isinstance(reply, list) and reply:
+                spans = parse_cluster_slots(reply, current_host=source[0]).values()
+                if any(nodes["primary"] == source for nodes in spans):
+                    raise NotPrimary(f"{_name(source)} has replaced {_name(address)}")
+        if address not in self._replicas:
+            raise NotPrimary(f"{_name(address)} is no longer a primary")
 
     async def follow(self, listener: RevocationListener) -> None:
         feeds: dict[Shard, asyncio.Task[None]] = {}
@@ -168,8 +180,10 @@ class ClusterShards:
     async def _adopt(self, source: Address, reply: list[object]) -> None:
         ranges: dict[Address, _Ranges] = {}
         members: list[Address] = []
+        self._replicas = {}
         for span, nodes in parse_cluster_slots(reply, current_host=source[0]).items():
             ranges.setdefault(nodes["primary"], []).append(span)
+            self._replicas[nodes["primary"]] = nodes["replicas"]
             members += [nodes["primary"], *nodes["replicas"]]
         self._nodes = list(dict.fromkeys([source, *self._nodes, *members]))
         self._nodes = [each for each in self._nodes if each in (source, *members, *self._location.addresses)]
@@ -180,7 +194,7 @@ class ClusterShards:
             self._ranges, self._owners = ranges, [None] * REDIS_CLUSTER_HASH_SLOTS
             for address, spans in ranges.items():
                 if address not in self._shards:
-                    self._shards[address] = Shard(replace(self._location, addresses=(address,)))
+                    self._shards[address] = Shard(replace(self._location, addresses=(address,)), self)
                 for first, last in spans:
                     self._owners[first : last + 1] = [address] * (last + 1 - first)
             unused += [self._shards.pop(each) for each in self._shards.keys() - ranges.keys()]

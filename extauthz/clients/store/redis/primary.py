@@ -2,8 +2,10 @@
 
 import asyncio
 from dataclasses import replace
+from typing import Protocol
 
 from extauthz.clients.store.redis.connection import (
+    Address,
     ClusterBehindPlainUrl,
     ConnectionLost,
     Link,
@@ -27,9 +29,15 @@ def with_credentials(location: StoreLocation, source: StoreLocation) -> StoreLoc
     )
 
 
+class Witness(Protocol):
+    async def rule_out_failover(self, address: Address, replicas: int) -> None:
+        """Fails if that primary, which has so many replicas online, has been replaced."""
+
+
 class Primary:
-    def __init__(self, location: StoreLocation) -> None:
+    def __init__(self, location: StoreLocation, witness: Witness | None = None) -> None:
         self.location = location
+        self._witness = witness
         self._links: set[Link] = set()
         self._closed = False
         self._sentinels = (
@@ -68,12 +76,10 @@ class Primary:
         for link in list(self._links):
             link.close(ConnectionLost(cause))
 
-    async def confirm(self, link: Link, replicas: int, seconds: float) -> None:
-        """Fails unless the writes made on `link` would outlive a failover."""
-        if not await link.replicated(replicas, seconds):
-            raise RedisFailure(f"not confirmed by all {replicas} replicas in {seconds:g} s")
-        if self._sentinels:
-            await self._sentinels.rule_out_failover(link.address, replicas)
+    async def rule_out_failover(self, address: Address, replicas: int) -> None:
+        """A primary that has been replaced may not know it yet. Its only sign is a missing replica."""
+        if witness := self._sentinels or self._witness:
+            await witness.rule_out_failover(address, replicas)
 
     async def close(self) -> None:
         self._closed = True

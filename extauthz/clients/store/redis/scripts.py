@@ -183,28 +183,37 @@ end
 """,
 )
 
-# WAIT covers the earlier endings only if this script writes something, even with nothing left to end.
-# PUBLISH is no such write in a cluster, so it sets a key and deletes it again.
-END_SESSIONS = Script(
-    ON_ANY_PRIMARY,
-    COMMON,
-    """
-call('SET', P .. 'lock:', '')
-call('DEL', P .. 'lock:')
-return end_sessions(ARGV[1], {unpack(ARGV, 2)})
-""",
-)
+# WAIT covers earlier writes only after a write on its own connection, so this sets a key and deletes it.
+_EMPTY_WRITE = """
+redis.call('SET', KEYS[1] .. 'lock:', '')
+redis.call('DEL', KEYS[1] .. 'lock:')
+"""
+
+EMPTY_WRITE = Script(ON_ANY_PRIMARY, _EMPTY_WRITE)
+
+# There may be nothing left to end, and PUBLISH is no write in a cluster.
+END_SESSIONS = Script(ON_ANY_PRIMARY, COMMON, _EMPTY_WRITE, "return end_sessions(ARGV[1], {unpack(ARGV, 2)})")
 
 HEARTBEAT = ON_ANY_PRIMARY + "return redis.call('PUBLISH', ARGV[1], ARGV[2])"
 
 # A session cannot be refreshed without its lock, so a full Redis takes that too.
 LOCK = Script(
-    ON_ANY_PRIMARY, "return redis.call('SET', KEYS[1] .. 'lock:' .. ARGV[1], ARGV[2], 'NX', 'PX', ARGV[3])"
+    ON_ANY_PRIMARY,
+    """
+local name, holder, ttl, linger, take_over = unpack(ARGV)
+local lock, last = KEYS[1] .. 'lock:' .. name, KEYS[1] .. 'held:' .. name
+local other = redis.call('GET', lock) or take_over == '0' and redis.call('GET', last)
+if other and other ~= holder then return 0 end
+redis.call('SET', lock, holder, 'PX', ttl)
+if linger ~= '0' then redis.call('SET', last, holder, 'PX', linger) end
+return 1
+""",
 )
 
 UNLOCK = Script("""
-local key = KEYS[1] .. 'lock:' .. ARGV[1]
-if redis.call('GET', key) == ARGV[2] then redis.call('DEL', key) end
+for _, key in ipairs({KEYS[1] .. 'lock:' .. ARGV[1], KEYS[1] .. 'held:' .. ARGV[1]}) do
+  if redis.call('GET', key) == ARGV[2] then redis.call('DEL', key) end
+end
 """)
 
 # The arguments from `first` on are triples: a key, the expected record ('' for none), and the new one.

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from extauthz.clients.store.redis.connection import ConnectionLost, Lane, Link, RedisFailure, Word
 from extauthz.clients.store.redis.feed import Feed
-from extauthz.clients.store.redis.primary import Primary
+from extauthz.clients.store.redis.primary import Primary, Witness
 from extauthz.clients.store.redis.scripts import Script, prefix
 from extauthz.config.schema.store_location import StoreLocation
 from extauthz.sessions.store import RevocationListener
@@ -17,8 +17,8 @@ _LOGIN_WAIT_PAUSE_SECONDS = 5
 
 
 class Shard:
-    def __init__(self, location: StoreLocation) -> None:
-        self.primary = Primary(location)
+    def __init__(self, location: StoreLocation, witness: Witness | None = None) -> None:
+        self.primary = Primary(location, witness)
         self._wait_seconds = min(_WAIT_SECONDS, location.timeout / 3)
         self._logins_wait_from = 0.0
         # WAIT holds up its link, so each kind of write that uses it has a lane apart from the reads.
@@ -41,14 +41,16 @@ class Shard:
                 if not await link.replicated(await link.online_replicas(), seconds):
                     self._logins_wait_from = time.monotonic() + _LOGIN_WAIT_PAUSE_SECONDS
 
-    async def replicate(self, link: Link) -> None:
-        """Waits for the replicas, but the write counts even if they do not confirm it."""
-        with contextlib.suppress(RedisFailure):
-            await link.replicated(await link.online_replicas(), self._wait_seconds)
+    async def replicate(self, link: Link) -> bool:
+        """Whether the writes made on `link` would outlive a failover. Fails if one is known to have begun."""
+        replicas = await link.online_replicas()
+        confirmed = await link.replicated(replicas, self._wait_seconds)
+        await self.primary.rule_out_failover(link.address, replicas)
+        return confirmed
 
     async def confirm(self, link: Link) -> None:
-        """Fails unless the writes made on `link` would outlive a failover."""
-        await self.primary.confirm(link, await link.online_replicas(), self._wait_seconds)
+        if not await self.replicate(link):
+            raise RedisFailure(f"not confirmed by all replicas in {self._wait_seconds:g} s")
 
     async def close(self) -> None:
         await self.primary.close()

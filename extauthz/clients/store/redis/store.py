@@ -3,6 +3,7 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from extauthz.clients.store.redis import diagnosis, scripts
 from extauthz.clients.store.redis.connection import (
@@ -13,7 +14,7 @@ from extauthz.clients.store.redis.operations import BATCH, batches, decode, enco
 from extauthz.clients.store.redis.scripts import parse_session, prefix
 from extauthz.clients.store.redis.shard import OneShard
 from extauthz.clients.store.redis.tables import RedisTables
-from extauthz.sessions.store import Activity, Holdings, RevocationListener, StoredSession, Swap
+from extauthz.sessions.store import Activity, Holdings, RevocationListener, StoredSession, Swap, Written
 
 
 def _swap_words(swaps: Sequence[Swap]) -> Iterator[bytes]:
@@ -73,13 +74,22 @@ class RedisStore(RedisTables):
         return found
 
     @operation
-    async def replace_session(self, realm: str, session_id: str, sealed: bytes, revision: int) -> bool:
+    async def replace_session(self, realm: str, session_id: str, sealed: bytes, revision: int) -> Written:
         shard = await self._shards.of(realm)
         link = await shard.refreshes.tested_link()
-        written = await scripts.REPLACE_SESSION.run(link, realm, session_id, sealed, revision)
-        if written:
-            await shard.replicate(link)
-        return bool(written)
+        if not await scripts.REPLACE_SESSION.run(link, realm, session_id, sealed, revision):
+            return Written.NO
+        with suppress(RedisFailure):
+            if await shard.replicate(link):
+                return Written.CONFIRMED
+        return Written.UNCONFIRMED
+
+    @operation
+    async def replicated(self, realm: str) -> bool:
+        shard = await self._shards.of(realm)
+        link = await shard.refreshes.link()
+        await scripts.EMPTY_WRITE.run(link, realm)
+        return await shard.replicate(link)
 
     @operation
     async def record_activity(self, activity: Sequence[Activity]) -> None:
@@ -106,17 +116,24 @@ class RedisStore(RedisTables):
         return total
 
     @operation
-    async def lock(self, realm: str, name: str, holder: str, ttl: float) -> bool:
+    async def lock(
+        self, realm: str, name: str, holder: str, ttl: float, *, linger: float = 0, take_over: bool = False
+    ) -> bool:
         shard = await self._shards.of(realm)
         link = await shard.refreshes.tested_link()
-        taken = await scripts.LOCK.run(link, realm, encode(name), holder, milliseconds(ttl)) is not None
-        if taken:  # if a failover lost the lock, a second replica would spend the same refresh token
+        times = milliseconds(ttl), milliseconds(linger) if linger else 0
+        taken = await scripts.LOCK.run(link, realm, encode(name), holder, *times, int(take_over))
+        # If a failover lost the lock, a second replica would spend the same refresh token. So a primary that
+        # has gone refuses the lock. A replica that only lags does not, or it would stop every refresh.
+        if taken:
             await shard.replicate(link)
-        return taken
+        return bool(taken)
 
     @operation
     async def unlock(self, realm: str, name: str, holder: str) -> None:
-        await self._repeatable(scripts.UNLOCK, realm, encode(name), holder)
+        # On the lock's own link, it cannot overtake a renewal.
+        link = await (await self._shards.of(realm)).refreshes.tested_link()
+        await scripts.UNLOCK.run(link, realm, encode(name), holder)
 
     @operation
     async def claim_user(
