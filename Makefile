@@ -3,6 +3,9 @@ BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 COMPILE := $(BIN)/uv pip compile --quiet --no-header --no-annotate --universal --python-version 3.11
 
+# Many CI images set this. The tests start hundreds of processes, and each would compile all its imports anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: help demo test test-istio test-jupyterhub lint tools bench soak fuzz proto pins
 
 help: ## List the targets

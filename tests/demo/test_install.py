@@ -33,7 +33,7 @@ def from_wheel(folder):
 def from_git(folder):
     """A repository of its own, so that what is tested is the working tree and not the last commit."""
     clone = folder / "repository"
-    shutil.copytree(ROOT / "extauthz", clone / "extauthz")
+    shutil.copytree(ROOT / "extauthz", clone / "extauthz", ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(ROOT / name, clone)
     git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.test", "-c", "commit.gpgSign=false"]

@@ -43,7 +43,8 @@ def build(buildah, context):
     run(*buildah, "config", "--env=PATH=/usr/bin:/bin", base)
     run(*buildah, "commit", "--rm", base, "localhost/base")
 
-    shutil.copytree(ROOT, context, ignore=shutil.ignore_patterns(".*_cache", ".git", ".tools", ".venv"))
+    unneeded = shutil.ignore_patterns(".*_cache", ".git", ".tools", ".venv", "__pycache__")
+    shutil.copytree(ROOT, context, ignore=unneeded)
     shutil.copytree(wheel_folder, context / "wheels", dirs_exist_ok=True)
     options = ["--isolation=chroot", "--pull-never", "--build-arg=BASE=localhost/base"]
     run(*buildah, "build", *options, "--tag=localhost/extauthz", context)
