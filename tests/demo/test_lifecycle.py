@@ -5,7 +5,7 @@ import socket
 
 from click.testing import CliRunner
 
-from extauthz.cli.demo import demo as command
+from extauthz.cli.main import main
 from tests.demo.running import Demo
 from tests.support.processes import accepts, free_port, wait_until
 
@@ -13,7 +13,7 @@ from tests.support.processes import accepts, free_port, wait_until
 def test_a_busy_port_is_named_even_if_its_holder_would_share_it():
     with socket.create_server(("127.0.0.1", free_port()), reuse_port=True) as holder:
         port = holder.getsockname()[1]
-        result = CliRunner().invoke(command, ["--port", str(port)])
+        result = CliRunner().invoke(main, ["demo", "--port", str(port)])
     assert result.exit_code == 1
     assert (
         f"port {port} cannot be used: address already in use" in result.stderr and "--port" in result.stderr
