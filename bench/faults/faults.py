@@ -49,9 +49,8 @@ class Faults:
         self._crowd.wait_for_checks_in_flight()
         replica = self._random.choice(self._system.replicas)
         replica.process.kill()
-        time.sleep(2 * REFRESH_DELAY)  # the provider still carries out the calls that it has received
-        self._provider.rotate_refresh_tokens = True
         replica.start()
+        self._provider.rotate_refresh_tokens = True  # by now it has carried out the dead replica's last calls
 
     def restart_replica(self):
         replica = self._random.choice(self._system.replicas)

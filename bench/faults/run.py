@@ -103,5 +103,8 @@ def _break_things(plan, system, crowd, stop):
             fault()
             done[fault.__name__] += 1
         crowd.wait_until_all_are_served(since=time.monotonic())
+    # A token that the last faults have lost shows only at its session's next refresh.
+    crowd.wait_until_all_are_served(since=time.monotonic() + plan.refresh_seconds)
+    print(f"{time.strftime('%X')} {time.monotonic() - started:5.0f} s in all")
     stop.set()
     return done
