@@ -9,6 +9,8 @@ import sys
 
 import pytest
 
+from extauthz.clients.store.redis import scripts
+from extauthz.clients.store.redis.cluster import slot_of
 from extauthz.clients.store.redis.diagnosis import ACL_RULES, Risk
 from extauthz.config.schema.store_location import parse_store_url
 from extauthz.sessions.store import Written
@@ -79,6 +81,24 @@ async def test_a_slot_on_the_move_is_waited_for_and_never_read_as_empty(cluster,
         await listener.caught_up()
         assert await impatient.end_sessions("acme", ["s"]) == 1
         await eventually(lambda: ("acme", "s") in listener.ended)
+
+
+async def test_clusterdown_refuses_and_is_never_read_as_empty(cluster, connect):
+    store, owner = connect(*cluster.addresses, kind="cluster"), cluster.owner("acme")
+    await create(store, "s")
+    owner.command("CLUSTER", "DELSLOTS", slot_of("acme"))
+    try:
+        assert "ClusterDownError" in await refused(store.session_by_id("acme", "s"))
+    finally:
+        owner.command("CLUSTER", "ADDSLOTS", slot_of("acme"))
+    assert (await store.session_by_id("acme", "s")).id == "s"
+
+
+async def test_tryagain_is_tried_again(cluster, connect, monkeypatch):
+    """Redis says it only of a command with several keys that a move has parted, so a script says it here."""
+    once = "if redis.call('INCR', KEYS[1]) == 1 then return redis.error_reply('TRYAGAIN later') end "
+    monkeypatch.setattr(scripts, "TIME", scripts.Script(once, "return {7, 0}"))
+    assert await connect(*cluster.addresses, kind="cluster").time("acme") == 7
 
 
 @pytest.mark.parametrize("fault", ["kill", "freeze"])
