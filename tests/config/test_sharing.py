@@ -27,3 +27,13 @@ def test_inherited_changes_apply(tmp_path):
     _, new = before_and_after(tmp_path, defaults=defaults, appPort=8443)
     assert new.spec.oidc.issuer == "https://other.test"
     assert new.sites[0].rules is new.rules and new.sites[0].origin.endswith(":8443")
+
+
+def test_tenants_that_are_packed_as_they_are_read_keep_anchors_and_merges(tmp_path):
+    settings = two_tenants("https://id.test")
+    del settings["tenants"]
+    lines = [f"{key}: {json.dumps(value)}" for key, value in settings.items()]
+    lines.append("tenants: {a: &usual {title: A}, b: *usual, c: {<<: *usual}, <<: {d: {title: D}}, e: null}")
+    (path := tmp_path / "config.yaml").write_text("\n".join(lines))
+    tenants = Loader(path, with_secrets=True).load().tenants
+    assert [tenants[name].title for name in "abcde"] == ["A", "A", "A", "D", "e"]

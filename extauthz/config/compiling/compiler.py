@@ -17,6 +17,7 @@ from extauthz.config.compiling.sharing import names_of, rules_of, share_parts
 from extauthz.config.compiling.short_host_checks import check_custom_hosts
 from extauthz.config.problems import Problem, not_following_from, salvaged, validated
 from extauthz.config.reading.files import Signature, signature
+from extauthz.config.schema.fields import NO_ENTRIES
 from extauthz.config.schema.modules import ModuleSpec
 from extauthz.config.schema.secrets import SecretRef
 from extauthz.config.schema.settings import Settings, TenantSpec
@@ -118,7 +119,7 @@ class TenantCompiler:
             rules=rules,
             sites=self._sites(tenant_id, spec, rules, earlier),
             callback_path=CALLBACK_PATH if on_default_issuer else f"{CALLBACK_PATH}/{tenant_id}",
-            secrets=secrets,
+            secrets=secrets or NO_ENTRIES,
             files=tuple(reader.files.items()),
             warnings=() if problems else tuple(found),
             revision=hash((digest, self._inherited)),

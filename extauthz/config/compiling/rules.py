@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote
 
+from extauthz.config.schema.fields import NO_ENTRIES
 from extauthz.config.schema.modules import OwnerPath
 from extauthz.config.schema.rules import Condition, DenyRule, Rules
 from extauthz.policy.callers import MACHINE_KINDS, user_key
@@ -43,7 +44,7 @@ def compile_rule(written: Condition, place: str, *, opens: bool) -> Rule:
         groups=_set_of(*written.groups),
         subgroups=bool(written.subgroups),
         roles=_set_of(*written.roles),
-        claims={name: frozenset(values) for name, values in written.claims.items()},
+        claims={name: frozenset(values) for name, values in written.claims.items()} or NO_ENTRIES,
         email_domains=_set_of(*written.email_domains),
         methods=_set_of(*written.methods),
         paths=Patterns(written.paths) if written.paths else None,

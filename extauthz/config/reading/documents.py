@@ -7,6 +7,7 @@ the schema reads as a boolean where it expects one.
 """
 
 import json
+import marshal
 import re
 import sys
 from collections.abc import Iterable
@@ -36,13 +37,20 @@ def _line(event: Any) -> int:
 
 class _Builder:
     def __init__(
-        self, text: str, file: str, lines: dict[KeyPath, int] | None = None, *, untyped: bool = False
+        self,
+        text: str,
+        file: str,
+        lines: dict[KeyPath, int] | None = None,
+        *,
+        untyped: bool = False,
+        packed: str = "",
     ) -> None:
         if text.lstrip().startswith(("{", "[")):  # JSON escapes some characters as a pair, which YAML refuses
             text = _ESCAPES.sub(lambda found: json.loads(f'"{found[1]}"') if found[1] else found[0], text)
         self._next = _Parser(text).get_event
         self._file = file
         self._lines = lines
+        self._packed = (0, packed) if packed else None
         self._words = _UNTYPED_WORDS if untyped else _WORDS
         self._anchors: dict[str, tuple[Any, int, int]] = {}
         self._size = 0
@@ -127,7 +135,7 @@ class _Builder:
             elif key in mapping:
                 self.duplicates.append(self._problem(event, here, "duplicate key; keep one of the two"))
             else:
-                mapping[key] = value
+                mapping[key] = marshal.dumps(value) if path == self._packed else value
         return merged | mapping if merged else mapping
 
 
@@ -140,14 +148,15 @@ def read_documents(path: Path, problems: list[Problem] | None = None, *, untyped
 
 
 def parse_documents(
-    text: str, file: str, problems: list[Problem] | None = None, *, untyped: bool = False
+    text: str, file: str, problems: list[Problem] | None = None, *, untyped: bool = False, packed: str = ""
 ) -> list[Any]:
     """The file's documents, of which there is at least one.
 
     Duplicate keys go to `problems` if it is given, so that they can be reported beside other mistakes.
+    The values written under the top-level key `packed` come as `marshal` bytes, in a tenth of the memory.
     """
     try:
-        builder = _Builder(text, file, untyped=untyped)
+        builder = _Builder(text, file, untyped=untyped, packed=packed)
         documents = builder.documents()
     except yaml.YAMLError as error:
         raise InvalidConfig([_syntax_problem(error, text, file)]) from None

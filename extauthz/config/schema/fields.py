@@ -3,7 +3,7 @@
 import ipaddress
 import re
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Annotated, Any, Self, TypeVar
 from urllib.parse import urlsplit
 
@@ -23,6 +23,8 @@ from extauthz.policy.http import hosts, paths
 
 T = TypeVar("T")
 
+NO_ENTRIES: dict[Any, Any] = {}  # it stands for every empty map, so nothing may write to it
+
 
 class Model(BaseModel):
     model_config = ConfigDict(
@@ -37,6 +39,7 @@ class Model(BaseModel):
     # Nothing changes a model, so 10,000 tenants can share what pydantic would make anew for each.
     def model_post_init(self, context: Any, /) -> None:
         object.__setattr__(self, "__pydantic_fields_set__", _shared_set(frozenset(self.model_fields_set)))
+        object.__setattr__(self, "__dict__", _compact(type(self), vars(self)))
 
     def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
         return self
@@ -45,6 +48,19 @@ class Model(BaseModel):
 @lru_cache(maxsize=1024)
 def _shared_set(names: frozenset[str]) -> set[str]:
     return set(names)
+
+
+def _compact(model: type, values: dict[str, Any]) -> dict[str, Any]:
+    """The dicts of a plain class's instances share one table of keys, and so take less than half the room."""
+    compact: dict[str, Any] = vars(_plain_class(model)())
+    for name, value in values.items():
+        compact[name] = NO_ENTRIES if type(value) is dict and not value else value
+    return compact
+
+
+@cache
+def _plain_class(model: type) -> type:
+    return type(model.__name__, (), {})
 
 
 def matching(pattern: str, advice: str) -> AfterValidator:

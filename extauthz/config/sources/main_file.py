@@ -63,7 +63,7 @@ class MainFileReader:
         file = str(self.path)
         problems: list[Problem] = []
         try:
-            raw, *others = parse_documents(read_watched(file, watched), file, problems)
+            raw, *others = parse_documents(read_watched(file, watched), file, problems, packed="tenants")
         except Unreadable as error:
             raise InvalidConfig([Problem((), str(error), file=file, line=error.line)]) from None
         if others or not isinstance(raw, dict):
@@ -132,11 +132,10 @@ def _compiled(main: MainFile, entries: Raw, watched: Watched, problems: list[Pro
     packed: dict[str, bytes] = {}
     tenants: dict[str, Tenant] = {}
     mistakes: dict[str, list[Problem]] = {}
-    for name in list(entries):
+    for name, entry in entries.items():
         found: list[Problem] = []
-        packed[name] = marshal.dumps(entries[name])
-        # Popping frees each entry as it is compiled.
-        tenant = main.compiler.compile(name, entries.pop(name), found, watched, None)
+        packed[name] = entry if isinstance(entry, bytes) else marshal.dumps(entry)
+        tenant = main.compiler.compile(name, marshal.loads(packed[name]), found, watched, None)
         if tenant and (first := tenants.setdefault(tenant.id, tenant)) is not tenant:
             found.append(Problem((), f"tenant {first.name} has this name already; case is ignored"))
         if not re.fullmatch(LABEL, name):
