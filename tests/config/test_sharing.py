@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from extauthz.config.sources.loading import Loader
 from tests.support.stack import two_tenants
 
@@ -19,7 +21,7 @@ def test_unchanged_parts_exist_once(tmp_path):
     old, new = before_and_after(tmp_path, defaults={"quota": {"users": 7}})
     assert new.spec.quota.users == 7
     assert new.rules is old.rules and new.spec.oidc is old.spec.oidc
-    assert new.sites[0].origin is old.sites[0].origin
+    assert new.sites is old.sites
 
 
 def test_inherited_changes_apply(tmp_path):
@@ -37,3 +39,28 @@ def test_tenants_that_are_packed_as_they_are_read_keep_anchors_and_merges(tmp_pa
     (path := tmp_path / "config.yaml").write_text("\n".join(lines))
     tenants = Loader(path, with_secrets=True).load().tenants
     assert [tenants[name].title for name in "abcde"] == ["A", "A", "A", "D", "e"]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"domain": "other.test"},
+        {"authUrl": "https://auth.example.test"},
+        {"removeHeaders": ["x-internal"]},
+        {"modules": {"datalab": {"permission": "other"}}},
+    ],
+)
+def test_sites_follow_each_setting_that_goes_into_them(tmp_path, change):
+    old, new = before_and_after(tmp_path, **change)
+    assert new.sites is not old.sites
+
+
+def test_tenants_share_only_the_exemptions_that_are_equal(tmp_path):
+    groups = {"a": "admins", "b": "admins", "c": "staff"}
+    tenants = {
+        name: {"deny": [{"paths": ["/x"], "unless": {"groups": [group]}}]} for name, group in groups.items()
+    }
+    (path := tmp_path / "config.json").write_text(json.dumps(two_tenants("https://id.test", tenants=tenants)))
+    loaded = Loader(path, with_secrets=True).load().tenants
+    a, b, c = (loaded[name].spec.deny[0].unless for name in groups)
+    assert (a is b, a.groups, c.groups) == (True, ("admins",), ("staff",))

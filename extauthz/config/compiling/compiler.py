@@ -1,6 +1,7 @@
 """One tenant's entry, as written, to a `Tenant`."""
 
 import hashlib
+import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +14,7 @@ from extauthz.config.compiling.inheritance import Raw, as_map, effective_entry
 from extauthz.config.compiling.rule_checks import check_tenant_rules
 from extauthz.config.compiling.rules import compile_owner_path
 from extauthz.config.compiling.secrets import SecretReader
-from extauthz.config.compiling.sharing import names_of, rules_of, share_parts
+from extauthz.config.compiling.sharing import rules_of, share_among_tenants, share_parts, sites_of
 from extauthz.config.compiling.short_host_checks import check_custom_hosts
 from extauthz.config.problems import Problem, not_following_from, salvaged, validated
 from extauthz.config.reading.files import Signature, signature
@@ -48,16 +49,18 @@ class TenantCompiler:
         self._inherited = hash(repr((self.defaults, self._catalogue)))
         self._folder = folder
         self._with_secrets = with_secrets
-        self._blocks: dict[str, Any] = {}
+        self._blocks: dict[Any, Any] = {}
         self._modules: dict[tuple[str, int], tuple[ModuleSpec, Module]] = {}
         self._compiled: dict[bytes, Tenant] = {}
         self._earlier: dict[bytes, Tenant] = {}
+        self._sites_stay = False
         self._auth_url = urlsplit(settings.auth_url)
         self._auth_host = settings.auth_host
 
     def follow(self, earlier: "TenantCompiler") -> None:
         """Lets the tenants share parts with those of the settings before, until `keep_only`."""
         self._earlier = earlier._compiled
+        self._sites_stay = _site_settings(self.settings) == _site_settings(earlier.settings)
 
     def keep_only(self, tenants: Mapping[str, Tenant]) -> None:
         self._compiled = {key: each for key, each in self._compiled.items() if tenants.get(each.id) is each}
@@ -83,7 +86,7 @@ class TenantCompiler:
             watched.update(known.files)
             return known
 
-        entry, tenant_id = {} if entry is None else entry, name.lower()
+        entry, tenant_id = {} if entry is None else entry, sys.intern(name.lower())
         mistakes: list[Problem] = []
         found: list[Problem] = []
         spec = self._validate(entry, mistakes)
@@ -109,15 +112,16 @@ class TenantCompiler:
         if earlier := self._earlier.get(digest):
             share_parts(spec, earlier)
         rules = rules_of(spec, name, earlier)
+        sites = sites_of(spec, rules, earlier) if self._sites_stay else None
         shared = self.settings.defaults.oidc
         on_default_issuer = shared and spec.oidc and spec.oidc.issuer == shared.issuer
         tenant = Tenant(
             name=name,
             id=tenant_id,
-            realm=realm_of(name, spec.uid),
+            realm=sys.intern(realm_of(name, spec.uid)),
             spec=spec,
             rules=rules,
-            sites=self._sites(tenant_id, spec, rules, earlier),
+            sites=sites or self._sites(tenant_id, spec, rules),
             callback_path=CALLBACK_PATH if on_default_issuer else f"{CALLBACK_PATH}/{tenant_id}",
             secrets=secrets or NO_ENTRIES,
             files=tuple(reader.files.items()),
@@ -153,20 +157,14 @@ class TenantCompiler:
             return salvaged(TenantSpec, raw, problems, {})
         self._blocks.update({key: getattr(spec, name) for name, key in block_keys.items()})
         self._blocks.update({key: spec.modules[name] for name, key in module_keys.items()})
+        share_among_tenants(spec, self._blocks)
         return spec
 
-    def _sites(
-        self, tenant: str, spec: TenantSpec, rules: RuleSet, earlier: Tenant | None
-    ) -> tuple[Site, ...]:
-        scheme, port, text = self._auth_url.scheme, self.settings.app_port, names_of(earlier)
+    def _sites(self, tenant: str, spec: TenantSpec, rules: RuleSet) -> tuple[Site, ...]:
+        scheme, port = self._auth_url.scheme, self.settings.app_port
         return tuple(
             Site(
-                text(host),
-                text(hosts.origin(scheme, host, port)),
-                tenant,
-                spec.state,
-                self._module(name, module),
-                rules,
+                host, hosts.origin(scheme, host, port), tenant, spec.state, self._module(name, module), rules
             )
             for name, module in spec.modules.items()
             for host in (f"{name.lower()}.{tenant}.{self.settings.domain}", *module.hosts)
@@ -192,6 +190,11 @@ class TenantCompiler:
             )
             self._modules[name, id(spec)] = spec, module  # holding the spec keeps its id from being reused
         return self._modules[name, id(spec)][1]
+
+
+def _site_settings(settings: Settings) -> tuple[object, ...]:
+    """All that `_sites` and `_module` read of the settings."""
+    return settings.auth_url, settings.app_port, settings.domain, settings.remove_headers
 
 
 def _by_methods(spec: ModuleSpec) -> dict[frozenset[str], list[str]]:

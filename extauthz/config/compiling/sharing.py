@@ -4,13 +4,14 @@ A change to `defaults` compiles every tenant while the old ones still serve. Pyt
 took for both, so the less of each tenant exists twice, the smaller the process stays.
 """
 
-from collections.abc import Callable
+from typing import Any
 
 from extauthz.config.compiling.rules import compile_rules
 from extauthz.config.schema.rules import Rules
 from extauthz.config.schema.settings import TenantSpec
 from extauthz.config.snapshot import Tenant
 from extauthz.policy.rules import RuleSet
+from extauthz.policy.sites import Site
 
 _OWN_PARTS = ("oidc", *Rules.model_fields)  # the other large parts are shared among tenants
 
@@ -27,7 +28,18 @@ def rules_of(spec: TenantSpec, name: str, earlier: Tenant | None) -> RuleSet:
     return compile_rules(spec, name)
 
 
-def names_of(earlier: Tenant | None) -> Callable[[str], str]:
-    """Returns a function that swaps a host or an origin for the earlier tenant's copy of it."""
-    known = {text: text for site in (earlier.sites if earlier else ()) for text in (site.host, site.origin)}
-    return lambda text: known.get(text, text)
+def sites_of(spec: TenantSpec, rules: RuleSet, earlier: Tenant | None) -> tuple[Site, ...] | None:
+    """The earlier tenant's sites, if all that goes into them from the tenant is the same."""
+    if not earlier or rules is not earlier.rules or spec.state != earlier.spec.state:
+        return None
+    # The order of the modules counts too, which equal dicts do not show.
+    return earlier.sites if list(spec.modules.items()) == list(earlier.spec.modules.items()) else None
+
+
+def share_among_tenants(spec: TenantSpec, pool: dict[Any, Any]) -> None:
+    """Most tenants have the same modules, and exempt the same people from their deny rules."""
+    key = tuple((name, id(module)) for name, module in spec.modules.items())
+    vars(spec)["modules"] = pool.setdefault(key, spec.modules)
+    for rule in spec.deny:
+        if unless := rule.unless:
+            vars(rule)["unless"] = pool.setdefault((repr(vars(unless)), *unless.model_fields_set), unless)

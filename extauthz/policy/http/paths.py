@@ -6,7 +6,7 @@ closes something needs to touch only one.
 """
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from urllib.parse import quote, unquote
@@ -18,6 +18,7 @@ _PLAIN = re.compile(r"(?:/(?!\.\.?(?:/|$))[A-Za-z0-9_.~@+,=:!$&'()*-]+)*/?")
 _INNER_SLASH = "\ud800"  # an encoded slash, read as part of its segment; no decoding yields this character
 _MAX_READINGS = 128
 _MAX_CHARACTERS = 8 * URL_BYTES  # in all readings together, since every other check waits meanwhile
+_FEW = 3
 _PLACEHOLDERS = ("{user}", "{slug}")
 
 
@@ -71,6 +72,12 @@ def read_path(target: str) -> Path:
     return Path(raw, tuple(readings), True, segments) if ".." in segments else Path(raw, tuple(readings))
 
 
+def _small_set(paths: Iterable[str]) -> Collection[str]:
+    """A few paths take a quarter of the memory as a tuple, and are found as fast."""
+    unique = frozenset(paths)
+    return unique if len(unique) > _FEW else tuple(sorted(unique))
+
+
 class Patterns:
     """Exact paths, and prefixes written with a final `/*`."""
 
@@ -79,9 +86,9 @@ class Patterns:
     def __init__(self, patterns: Iterable[str]) -> None:
         self.written = tuple(patterns)
         decoded = [(_decode(each.removesuffix("/*")), each.endswith("/*")) for each in self.written]
-        self._exact = frozenset(path for path, _ in decoded)
+        self._exact = _small_set(path for path, _ in decoded)
         self._prefixes = tuple(f"{path}/" for path, is_prefix in decoded if is_prefix)
-        loose_exact = frozenset(path.lower().rstrip("/") for path in self._exact)
+        loose_exact = _small_set(path.lower().rstrip("/") for path in self._exact)
         loose_prefixes = tuple(prefix.lower() for prefix in self._prefixes)
         # Mostly they are equal, and then one copy will do.
         self._loose_exact = self._exact if loose_exact == self._exact else loose_exact
