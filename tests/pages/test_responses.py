@@ -59,7 +59,7 @@ def test_no_outside_text_adds_markup_or_fails_to_encode(text):
         pages = [refused, notices.confirm_logout(value), notices.keep_fragment(value)]
         account = notices.Account(value, value, value, value)
         pages += [notices.start(value, value), notices.still_signed_in([account], value)]
-        pages += [notices.kept_account(value, value, value), notices.signed_out(value)]
+        pages += [notices.kept_account(value, value, value), notices.signed_out(value, f"/{value}")]
         return [[page.body.encode().count(mark) for mark in b'<>"'] for page in pages]
 
     assert bodies(text) == bodies("plain")
