@@ -11,6 +11,7 @@ from extauthz.policy.callers import Caller, caller_from_claims, fold
 from extauthz.policy.claims import Claims
 from extauthz.policy.reasons import Reason, Refusal
 from extauthz.policy.sites import Site
+from extauthz.policy.truth import Unknown
 from extauthz.sessions.activity import Use
 from extauthz.sessions.cache import REREAD_SECONDS, CachedSession, CookieKey
 from extauthz.sessions.evidence import Evidence
@@ -42,20 +43,20 @@ class StoredSessions:
         found = await find()
         limits = limits_of(tenant, found[0]) if found else tenant.spec.session
         forwarded = _forwarded(snapshot, site, home)
-        retry_at = 0.0
-        if found and sessions.clock() >= renewal_times(found[0], limits, forwarded).start:
+        renew_at = renewal_times(found[0], limits, forwarded).start if found else 0
+        if found and sessions.clock() >= renew_at:
             visit.user, visit.home, visit.caller = found[0].user, home, Caller(home, found[0].user)
             sessions.activity.note(found[1], sessions.clock())  # a provider's outage is not idleness
             retry_at = await self._renew(snapshot, tenant, found[0], forwarded)
             # Read again: it may have been revoked while the provider was answering.
             endings, visit.user, visit.home = self._cache.endings, None, None
-            found = await find()
+            if found := await find():
+                renew_at = max(renewal_times(found[0], limits, forwarded).start, retry_at)
         if not found:
             self._cache.discard(key)
             return None
         session, use = found
-        renew_at = max(renewal_times(session, limits, forwarded).start, retry_at)
-        reread_at = min(session.ends_at(limits), renew_at, sessions.clock() + REREAD_SECONDS)
+        reread_at = min(use.ends_at, renew_at, sessions.clock() + REREAD_SECONDS)
         # This copy is the cache's own. A refresh or a login reads the record again, so what only they need
         # is dropped, and all sessions share one copy of each claim's name.
         session.refresh_token, session.secret, session.browsers, session.restated = None, "", [], []
@@ -74,7 +75,7 @@ class StoredSessions:
         session, tenant = entry.session, visit.snapshot.tenants[entry.home]
         try:
             caller = caller_from_claims(session.claims, tenant.spec.claims, tenant.id, tenant.claim_value)
-            subject = await self._subject(tenant, entry, caller.name)
+            subject = await self._subject(tenant, entry, caller.name, _reads_names(visit.snapshot, site))
             caller = with_history(caller, tenant, subject, session.omitted)
         except Refusal:
             visit.user, visit.caller = session.user, Caller(tenant.id, session.user)
@@ -82,7 +83,8 @@ class StoredSessions:
         user = caller.id_in(site.tenant if site else tenant.id)
         identity = Identity(caller, user, sent_by_browser, session=session, subject_key=subject.key)
         identity.weigh = partial(self._weigh, key, len(caller.other_names))
-        entry.identity, entry.snapshot_serial = identity, visit.snapshot.serial
+        if subject.unknown_names is None:  # otherwise the next check asks the store again
+            entry.identity, entry.snapshot_serial = identity, visit.snapshot.serial
         return identity
 
     def _weigh(self, key: CookieKey, names: int, admission_bytes: int) -> None:
@@ -101,27 +103,44 @@ class StoredSessions:
             return min(until, clock() + _RETRY_SECONDS)
         return 0
 
-    async def _subject(self, tenant: Tenant, entry: CachedSession, name: str) -> Subject:
+    async def _subject(self, tenant: Tenant, entry: CachedSession, name: str, with_names: bool) -> Subject:
         session, subjects = entry.session, self._sessions.subjects
         evidence = Evidence.of(tenant, session.claims, session.subject)
         if entry.subject and entry.subject[:2] == (evidence, name):
             return entry.subject[2]
+        is_same_name = name == session.user or fold(name) == fold(session.user)
+        key = evidence.key_in(session.subject_note) if is_same_name else None
+        if key and not with_names:
+            return Subject(key)
         # The login has claimed its own name. Claiming it again could undo a release that is under way.
-        look_up = subjects.find if fold(name) == fold(session.user) else subjects.claim
-        subject = await look_up(tenant, evidence, name)
+        look_up = subjects.find if is_same_name else subjects.claim
+        try:
+            subject = await look_up(tenant, evidence, name)
+        except Refusal as refusal:
+            if not key:
+                raise
+            return Subject(key, unknown_names=Unknown(refusal.again()))
         entry.subject = evidence, name, subject
         return subject
 
 
+def _reads_names(snapshot: Snapshot, site: Site | None) -> bool:
+    """Whether a deny could match the subject's other names. The auth host shows other tenants too."""
+    return site is None or any(rule.users for rule in snapshot.platform.deny + site.rules.deny)
+
+
 def with_history(caller: Caller, tenant: Tenant, subject: Subject, omitted: Claims) -> Caller:
     """Adds what only a deny reads: the subject's other names, and the claims that a refresh left out."""
-    if other_names := subject.names_besides(caller):
+    if subject.names and (other_names := subject.names_besides(caller)):
         caller = replace(caller, other_names=other_names)
+    if subject.unknown_names is not None:
+        caller = replace(caller, unknown_names=subject.unknown_names)
     if not omitted:
         return caller
     claims = {**omitted, **caller.claims}
     fuller = caller_from_claims(claims, tenant.spec.claims, tenant.id, tenant.claim_value)
-    return replace(caller, for_denies=replace(fuller, other_names=caller.other_names))
+    fuller = replace(fuller, other_names=caller.other_names, unknown_names=caller.unknown_names)
+    return replace(caller, for_denies=fuller)
 
 
 def _forwarded(snapshot: Snapshot, site: Site | None, home: str) -> str:

@@ -52,6 +52,7 @@ class Caller:
     via: str = ""  # the kind of its credential, where `sameUsers` has taken that out of `kind`
     # The other names that this caller's subject holds or has held in its tenant. Only a deny reads them.
     other_names: frozenset[str] = frozenset()
+    unknown_names: Unknown | None = None  # why there may be more than `other_names`
     # This caller with the claims that a refresh left out put back. A deny judges it in the caller's place.
     for_denies: "Caller | None" = None
 

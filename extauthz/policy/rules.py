@@ -145,7 +145,8 @@ class Rule:
             (kind, name) in self.users or (f"{caller.tenant}:{kind}", name) in self.users
             for kind, name in (user_key(*each) for each in ids)
         )
-        return KeyMatch("users", _user_names(self.users), list(_user_names(ids)), named)
+        truth = named if named or not self.denies or caller.unknown_names is None else caller.unknown_names
+        return KeyMatch("users", _user_names(self.users), list(_user_names(ids)), truth)
 
     def _groups(self, caller: Caller) -> KeyMatch:
         if self.subgroups:

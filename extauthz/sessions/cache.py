@@ -48,6 +48,7 @@ class CachedSession:
     weight: int = 1
     cached_at: float = 0
     shard: str = ""
+    reports: tuple[str, ...] = ()  # the words on the revocation feed that drop this entry
     subject: tuple[Evidence, str, Subject] | None = None  # it holds for that evidence and that name
     identity: Any = None  # the cookie authenticator derives it anew when the snapshot changes
     snapshot_serial: int = -1
@@ -97,8 +98,11 @@ class SessionCache:
         if endings_before_read != self.endings:
             return
         self._entries[key] = entry
-        self._shares.setdefault(entry.home, _Share()).keys[key] = None
-        for report in _reports(entry):
+        if entry.home not in self._shares:
+            self._shares[entry.home] = _Share()
+        self._shares[entry.home].keys[key] = None
+        entry.reports = entry.session.id, subject_label(entry.session.subject)
+        for report in entry.reports:
             self._keys_by_report.setdefault(report, []).append(key)
         entry.weight, entry.cached_at, entry.shard = 0, self._monotonic(), self.shard_of(entry.use.realm)
         self.weigh(key, 0)
@@ -133,7 +137,7 @@ class SessionCache:
             self._weight -= entry.weight
             if not share.keys:
                 del self._shares[entry.home]
-            for report in _reports(entry):
+            for report in entry.reports:
                 keys = self._keys_by_report[report]
                 keys.remove(key)
                 if not keys:
@@ -165,8 +169,3 @@ class SessionCache:
             self._others_back_at = float("inf")
         for key in [key for key, entry in self._entries.items() if entry.shard == shard]:
             self.discard(key)
-
-
-def _reports(entry: CachedSession) -> tuple[str, str]:
-    """The words on the revocation feed that drop this entry."""
-    return entry.session.id, subject_label(entry.session.subject)

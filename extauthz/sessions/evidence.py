@@ -27,6 +27,13 @@ class Evidence:
         claim = tenant.spec.claims.subject
         return cls(login_issuers(tenant), claim, single(claims, claim), single(claims, "sub"), at_login)
 
+    def note(self, subject_key: str) -> list[str | None]:
+        """What a session stores, so that `key_in` can tell whether its evidence is still the same."""
+        return [subject_key, self.claim, self.subject, self.sub, *self.issuers]
+
+    def key_in(self, note: list[str | None]) -> str | None:
+        return key if note and (key := note[0]) and note == self.note(key) else None
+
     def accounts(self, issuer: str) -> list[Account]:
         """The tenant's own choice of claim comes first."""
         accounts = [Account(issuer, self.claim, self.subject or ""), Account(issuer, "sub", self.sub or "")]

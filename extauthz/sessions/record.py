@@ -50,6 +50,8 @@ class Session:
     omitted: dict[str, Any] = field(default_factory=dict)  # claims that a refresh left out; denies read them
     personal: TokenTerms | None = None  # set for a personal token, which is a session without a browser
     device: str = ""  # the browser and system that signed in, for the owner to recognise
+    # The subject's key, and then the evidence that led to it. It spares a check the subject's record.
+    subject_note: list[str | None] = field(default_factory=list)
     footprint: int = 0  # roughly the bytes that it takes in memory, worked out when it is sealed
     # A later release may add fields. They are written back as they came, so both can run during an upgrade.
     unknown_fields: dict[str, Any] = field(default_factory=dict)
@@ -103,7 +105,8 @@ def open_session(keys: Keys, realm: str, stored: StoredSession | None) -> Sessio
         return None  # a later format may limit the token in a way that this release would miss
     # A field that an earlier release did not write takes its default, so each new field needs one.
     known = {name: record.pop(name) for name in _SEALED_FIELDS if name in record}
-    return Session(stored.id, stored.revision, **known, unknown_fields=record)
+    # The copy is for memory: a dict keeps the room of the keys that were taken out of it.
+    return Session(stored.id, stored.revision, **known, unknown_fields=dict(record.items()))
 
 
 def fingerprint(tenant: Tenant) -> str:

@@ -3,6 +3,7 @@
 import hmac
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from extauthz.common.clock import Clock
@@ -13,6 +14,7 @@ from extauthz.policy.http.headers import encode
 from extauthz.policy.reasons import Refusal
 from extauthz.sessions.activity import STORE_MARGIN, ActivityLog, Use
 from extauthz.sessions.cache import SessionCache
+from extauthz.sessions.evidence import Evidence
 from extauthz.sessions.record import (
     Session,
     browser_label,
@@ -53,6 +55,9 @@ class Sessions:
             labels += map(browser_label, session.browsers[:1])
         if not session.personal and (sid := single(session.claims, "sid")):
             labels.append(provider_session_label(sid))
+        evidence = Evidence.of(tenant, session.claims)
+        key = await self.subjects.settled_key(tenant, evidence)
+        session = replace(session, subject_note=evidence.note(key) if key else [])
         now = self.clock()
         evicted = await self.store.create_session(
             tenant.realm,
@@ -122,13 +127,12 @@ class Sessions:
         if not stored or not session or session.fingerprint != fingerprint(tenant):
             return None
         use = _use(tenant, session, self.activity.last_seen(session.id, stored.last_seen), stored.last_seen)
-        limits, now = limits_of(tenant, session), self.clock()
-        ends = min(session.ends_at(limits), use.seen + use.idle_timeout)
+        now, ends = self.clock(), min(use.ends_at, use.seen + use.idle_timeout)
         if now < ends:
             # A session from the future suggests that this clock is behind, and would put off the refresh.
             if session.refreshed > now + TOLERATED_SECONDS:
                 skew = await self.skew.measure(tenant.realm)
-                if now < session.refresh_at(limits) <= now - skew:
+                if now < session.refresh_at(limits_of(tenant, session)) <= now - skew:
                     raise undecided(skew)
             return session, use
         skew = await self.skew.measure(tenant.realm)

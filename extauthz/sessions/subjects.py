@@ -19,6 +19,7 @@ from extauthz.common.single_flight import SingleFlight
 from extauthz.config.snapshot import Tenant
 from extauthz.policy.callers import Caller, fold
 from extauthz.policy.reasons import Reason, Refusal
+from extauthz.policy.truth import Unknown
 from extauthz.sessions.evidence import Evidence
 from extauthz.sessions.record import subject_label
 from extauthz.sessions.store import SignInStore, Swap
@@ -37,8 +38,9 @@ _NamesByAccount = dict[str, list[str]]
 @dataclass(frozen=True, slots=True)
 class Subject:
     key: str  # within its tenant, it names this person for good
-    names: frozenset[str]
+    names: frozenset[str] = _NO_NAMES
     is_user: bool = True  # false for one that has never held a user id, such as a service account
+    unknown_names: Unknown | None = None  # why there may be more than `names`
 
     def names_besides(self, caller: Caller) -> frozenset[str]:
         """A machine's id, such as bearer/gus, is none of the subject's names."""
@@ -113,6 +115,14 @@ class Subjects:
         if found.record.names:
             await self._update(tenant, found)
         return found.subject(*([name] if name and not found.owner else []))
+
+    async def settled_key(self, tenant: Tenant, evidence: Evidence) -> str | None:
+        """The key that `find` gives for this evidence from now on. None if that could still change.
+
+        The evidence's first account decides once it is stored, and a stored account never leads elsewhere.
+        """
+        first = [account.key for issuer in evidence.issuers for account in evidence.accounts(issuer)][:1]
+        return next(iter(_homes(first, await self._read(tenant, first, {}))), None)
 
     async def accounts_of(self, tenant: Tenant, owner: Owner) -> list[Account]:
         stored = await self._read(tenant, [owner.account_key], {})

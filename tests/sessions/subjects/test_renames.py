@@ -98,6 +98,9 @@ def test_an_unreadable_store_does_not_mean_no_other_names(app, provider):
     app.store.failing.add("holdings")
     assert token_gives(app, provider, gus) == "store_unavailable"  # gus may be blocked
     deny(app, "somebody")
+    app.store.failing.clear()
+    assert ask(app, 0, browser) == "allowed"
+    app.store.failing.add("holdings")
     assert token_gives(app, provider, gus) == ask(app, 1, browser) == "store_unavailable"
     app.store.failing.add(EVERYTHING)
     assert ask(app, 0, browser) == "allowed"  # it is cached with its names
