@@ -1,8 +1,9 @@
 """Keeps the garbage collector's pauses short, since every check of every tenant waits for them.
 
 A full collection walks every object, which is a stall with 10,000 tenants or as many sessions. So the
-process collects often, and once a collection is slow it freezes the survivors, which later ones skip.
-A frozen object is still freed with its last reference. Only a frozen cycle needs `collect_everything`.
+process collects often while its heap grows, and once a collection is slow it freezes the survivors, which
+later ones skip. A frozen object is still freed with its last reference. Only a frozen cycle needs
+`collect_everything`.
 """
 
 import asyncio
@@ -13,6 +14,7 @@ import weakref
 
 _INTERVAL_SECONDS = 0.1
 _SLOW_SECONDS = 0.001
+_GROWTH_OBJECTS = 5000  # more than the checks in flight hold, so steady traffic starts no collection
 _EVERYTHING_SECONDS = 24 * 3600
 _RELEASE_SECONDS = 120  # longer than any request takes
 
@@ -47,8 +49,10 @@ def expect_release(large: object) -> None:
 
 
 async def keep_collecting() -> None:
+    gc.set_threshold(_GROWTH_OBJECTS)
     while True:
         for _ in range(round(_EVERYTHING_SECONDS / _INTERVAL_SECONDS)):
             await asyncio.sleep(_INTERVAL_SECONDS)
-            collect()
+            if any(gc.get_count()[1:]):  # Python has collected its young objects, so the heap has grown
+                collect()
         collect_everything()
