@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from extauthz.policy.reasons import Reason, Refusal
 
 _TOKEN = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 
 
+@lru_cache(maxsize=256)
 def check_name(name: str) -> str:
     if not _TOKEN.fullmatch(name):
         raise Refusal(Reason.INTERNAL_ERROR, cause=f"{name!r} is not a header name")

@@ -23,7 +23,8 @@ def admission_for(
     now: float,
     grants: GrantRules,
 ) -> Admission:
-    caller, spec = identity.caller, snapshot.tenants[site.tenant].module_spec(site)
+    caller, tenant = identity.caller, snapshot.tenants[site.tenant]
+    spec = tenant.module_spec(site)
     if (home := snapshot.tenants.get(caller.tenant)) and home.spec.state == "suspended":
         raise suspended()
     known_roles = () if isinstance(roles, Unknown) else roles
@@ -62,9 +63,7 @@ def admission_for(
     access = Access(site, snapshot.platform, caller, roles, now, grants)
     if identity.weigh:
         identity.weigh(BYTES_PER_RULE * access.bound_rules + sum(map(len, headers.values())))
-    needs_authorizer = bool(
-        snapshot.tenants[site.tenant].spec.authorizer or snapshot.settings.platform.authorizer
-    )
+    needs_authorizer = bool(tenant.spec.authorizer or snapshot.settings.platform.authorizer)
     return Admission(access, forwarding, min(until, access.valid_until), needs_instance, needs_authorizer)
 
 

@@ -2,16 +2,17 @@
 
 import base64
 import hashlib
-import hmac
 import json
 import secrets
 import zlib
 from collections.abc import Sequence
-from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.hmac import HMAC
 
 Keys = Sequence[bytes]
 
@@ -21,9 +22,17 @@ _HEAD_BYTES = len(_FORMAT) + _SALT_BYTES
 _NONCE = bytes(12)
 
 
+@lru_cache(maxsize=16)
+def _keyed(key: bytes) -> HMAC:
+    """Copying this takes a third of the time that setting up another would."""
+    return HMAC(key, SHA256())
+
+
 def _cipher(key: bytes, head: bytes) -> AESGCM:
     # A key for each message, so that anonymous traffic cannot wear out GCM's random nonces.
-    return AESGCM(hmac.digest(key, head, "sha256"))
+    derived = _keyed(key).copy()
+    derived.update(head)
+    return AESGCM(derived.finalize())
 
 
 def seal(keys: Keys, place: str, value: Any, *, compress: bool = False) -> bytes:
@@ -39,10 +48,11 @@ def unseal(keys: Keys, place: str, sealed: bytes | None) -> Any:
     if not sealed or not sealed.startswith(_FORMAT):
         return None
     for key in keys:
-        with suppress(InvalidTag):
+        try:
             body = _cipher(key, sealed[:_HEAD_BYTES]).decrypt(_NONCE, sealed[_HEAD_BYTES:], place.encode())
-            plain = zlib.decompress(body[1:]) if body[:1] == b"z" else body[1:]
-            return json.loads(plain)
+        except InvalidTag:
+            continue
+        return json.loads((zlib.decompress(body[1:]) if body[:1] == b"z" else body[1:]).decode())
     return None
 
 

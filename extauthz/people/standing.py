@@ -40,6 +40,8 @@ class Standing:
             homes[grant.home] = max(homes.get(grant.home, 0), grant.ends)
 
     def grants_of(self, home: Tenant, subject: str, name: str, now: float) -> list[Grant]:
+        if not self.grants:
+            return []
         holders = (home.id, home.realm, subject), (home.id, None, fold(name))
         return [grant for each in holders for grant in self._by_holder.get(each, ()) if now < grant.ends]
 
@@ -52,7 +54,7 @@ class Standing:
         return subject in self.blocks or (name is not None and fold(name) in self._blocked_names)
 
     def refuse_blocked(self, subject: str | None, name: str | None) -> None:
-        if self.is_blocked(subject, name):
+        if self.blocks and self.is_blocked(subject, name):
             block = self.blocks.get(subject or "") or self._blocked_names.get(fold(name or ""))
             cause = f"Blocked by {block.actor}: {block.reason or 'no reason given'}" if block else None
             raise Refusal(Reason.USER_BLOCKED, "This account is blocked.", cause=cause)

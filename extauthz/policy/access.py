@@ -1,6 +1,7 @@
 """May this caller make this request to this site: deny rules, the permission, allow rules and the owner."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from extauthz.policy.callers import Caller, fold
@@ -47,7 +48,11 @@ class Denials:
     def __init__(
         self, site: Site, platform: RuleSet, caller: Caller | None, roles: Roles, now: float
     ) -> None:
-        bound, self.valid_until = [], math.inf
+        self.valid_until = math.inf
+        dry_runs: list[_Deny] = []
+        with_paths: list[_Deny] = []
+        other: list[_Deny] = []
+        paths = []
         tenant, module = site.tenant, site.module.id
         for rule in platform.deny + site.rules.deny:
             if (applies := rule.applies(tenant, module, caller, roles, now)) is False:
@@ -59,13 +64,13 @@ class Denials:
                 and (exempt := rule.unless.applies(tenant, module, caller, roles, now)) is not False
             ):
                 self.valid_until = min(self.valid_until, rule.unless.until)
-            bound.append(_Deny(rule, applies, exempt))
-        self.dry_runs = tuple(deny for deny in bound if deny.rule.dry_run)
-        bound = [deny for deny in bound if not deny.rule.dry_run]
-        self._other = tuple(deny for deny in bound if not deny.rule.paths)
-        self._with_paths = tuple(deny for deny in bound if deny.rule.paths)
+            kind = dry_runs if rule.dry_run else with_paths if rule.paths else other
+            kind.append(_Deny(rule, applies, exempt))
+            if rule.paths and not rule.dry_run:
+                paths.append(rule.paths)
+        self.dry_runs, self._with_paths, self._other = tuple(dry_runs), tuple(with_paths), tuple(other)
         # One test of all their paths lets most requests skip these rules.
-        self._any_path = Patterns.union(tuple(deny.rule.paths for deny in bound if deny.rule.paths))
+        self._any_path = Patterns.union(tuple(paths))
 
     @property
     def bound_rules(self) -> int:
@@ -97,9 +102,8 @@ class Access:
 
     __slots__ = (
         "_allows",
+        "_caller",
         "_entitled",
-        "_held",
-        "_is_member",
         "_own_names",
         "_owner_paths",
         "_site",
@@ -115,22 +119,17 @@ class Access:
         self._site = site
         self.roles = roles
         self.denials = Denials(site, platform, caller, roles, now)
-        self._is_member = caller.tenant == site.tenant
+        self._caller = caller
         self._entitled = entitled(caller, site)
-        self._held = ", ".join(sorted(caller.permissions))[:200] if self._is_member else caller.tenant
-        self._allows = tuple(
-            (rule, applies)
-            for rule in (() if self._entitled is True else site.rules.allow + platform.allow)
-            if (applies := rule.applies(site.tenant, site.module.id, caller, roles, now)) is not False
-        )
-        if self._entitled is not True:
-            self._allows += (
-                ((_ANY_GRANT, grants),)
-                if isinstance(grants, Unknown)
-                else tuple((rule, True) for rule in grants)
-            )
+        self._allows: tuple[tuple[Rule, Truth], ...] = ()
         # When the first of the rules that it has bound ends, it must be built again.
-        self.valid_until = min([self.denials.valid_until, *(rule.until for rule, _ in self._allows)])
+        self.valid_until = self.denials.valid_until
+        if self._entitled is not True:
+            self._allows = (
+                *_bound(site.rules.allow + platform.allow, site, caller, roles, now),
+                *_granted(grants),
+            )
+            self.valid_until = min([self.valid_until, *(rule.until for rule, _ in self._allows)])
         self.slug = user_slug(caller, site.tenant)
         self._own_names = _own_names(caller, site.tenant) if site.module.owner_paths else ()
         self._owner_paths = tuple(
@@ -165,13 +164,13 @@ class Access:
                 doubt = _graver(doubt, applies.refusal.again(rule=rule.label))
         if doubt:
             raise doubt
-        if self._is_member:
+        caller, site = self._caller, self._site
+        if caller.tenant == site.tenant:
             detail = "Your account has no permission for this application."
-            raise Refusal(
-                Reason.MISSING_PERMISSION, detail, expected=self._site.module.permission, got=self._held
-            )
+            held = ", ".join(sorted(caller.permissions))[:200]
+            raise Refusal(Reason.MISSING_PERMISSION, detail, expected=site.module.permission, got=held)
         detail = "Your account belongs to another organisation."
-        raise Refusal(Reason.WRONG_TENANT, detail, expected=self._site.tenant, got=self._held)
+        raise Refusal(Reason.WRONG_TENANT, detail, expected=site.tenant, got=caller.tenant)
 
     def check_owner(self, path: Path) -> None:
         module = self._site.module
@@ -187,6 +186,18 @@ class Access:
                 if isinstance(exempt, Unknown):
                     raise exempt.refusal.again(rule=pattern.written)
                 raise _not_owner(pattern.written, own[0])
+
+
+def _bound(
+    rules: tuple[Rule, ...], site: Site, caller: Caller, roles: Roles, now: float
+) -> Iterator[tuple[Rule, Truth]]:
+    for rule in rules:
+        if (applies := rule.applies(site.tenant, site.module.id, caller, roles, now)) is not False:
+            yield rule, applies
+
+
+def _granted(grants: GrantRules) -> list[tuple[Rule, Truth]]:
+    return [(_ANY_GRANT, grants)] if isinstance(grants, Unknown) else [(rule, True) for rule in grants]
 
 
 def _graver(first: Refusal | None, second: Refusal) -> Refusal:

@@ -31,16 +31,13 @@ def lookup(claims: Claims, name: str | None) -> Any:
     return None
 
 
-def _items(claims: Claims, name: str | None) -> list[Any]:
-    found = lookup(claims, name)
-    return found if isinstance(found, list) else [found]
-
-
 def texts(claims: Claims, name: str | None) -> list[str]:
     """The claim's plain values as they came, for a header or a name."""
+    if isinstance(found := lookup(claims, name), str):
+        return [found]
     return [
         str(item).lower() if isinstance(item, bool) else str(item)
-        for item in _items(claims, name)
+        for item in (found if isinstance(found, list) else [found])
         if isinstance(item, _SCALARS)
     ]
 
@@ -64,7 +61,8 @@ def holds(claims: Claims, name: str, wanted: Collection[str], *, denies: bool = 
     if name == "email" and not denies and email_is_unverified(claims):
         return False
     found = {*values(claims, name), *texts(claims, name)}
-    booleans = {str(item).lower() for item in _items(claims, name) if isinstance(item, bool)}
+    items = sent if isinstance(sent := lookup(claims, name), list) else [sent]
+    booleans = {str(item).lower() for item in items if isinstance(item, bool)}
     if any(each in found or each.lower() in booleans for each in wanted):
         return True
     unknown = unknown_part(claims, name)
@@ -72,6 +70,8 @@ def holds(claims: Claims, name: str, wanted: Collection[str], *, denies: bool = 
 
 
 def email_is_verified(claims: Claims) -> bool:
+    if claims.get("email_verified") is True:
+        return True
     # Cognito sends the text "true".
     return [each.lower() for each in texts(claims, "email_verified")] == ["true"]
 
@@ -91,9 +91,10 @@ def unknown_part(claims: Claims, name: str | None) -> Unknown | None:
             "(group overage). An administrator can limit the claim to the groups assigned to the application."
         )
         return Unknown(Refusal(Reason.MISSING_CLAIM, detail, expected=name, got="_claim_names"))
-    if any(isinstance(item, dict | list) for item in _listed(claims, name)):
+    found = lookup(claims, name)
+    if isinstance(found, list) and any(isinstance(item, (dict, list)) for item in found):
         return unreadable(name, "a list of objects or lists")
-    if lookup(claims, name) is None and (step := _blocked_at(claims, name)):
+    if found is None and (step := _blocked_at(claims, name)):
         return unreadable(name, f"“{step}” is not an object")
     return None
 
@@ -104,10 +105,6 @@ def unreadable(name: str, shape: str) -> Unknown:
         "An administrator can have it sent as text, or as a list of texts."
     )
     return Unknown(Refusal(Reason.MISSING_CLAIM, detail, expected=name, got=shape))
-
-
-def _listed(claims: Claims, name: str) -> list[Any]:
-    return found if isinstance(found := lookup(claims, name), list) else []
 
 
 def _blocked_at(claims: Claims, name: str) -> str | None:

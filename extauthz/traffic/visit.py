@@ -63,8 +63,12 @@ class Visit:
         return self.cookies
 
     def cookie_values(self, name: str) -> list[str]:
-        # Without __Host-, a sibling host can add cookies of the same name. Each may cost a store read.
-        return [value for each, value in self.own_cookies() if each == name][:3]
+        values: list[str] = []
+        for each, value in self.own_cookies():
+            # Without __Host-, a sibling host can add cookies of the same name. Each may cost a store read.
+            if each == name and len(values) < 3:
+                values.append(value)
+        return values
 
     def home_tenant(self, name: str) -> Tenant:
         """The tenant through whose client someone wants to sign in to this site."""

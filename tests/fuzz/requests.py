@@ -81,7 +81,7 @@ def check_cookies(data):
         whole = [tuple(pair.partition(",")[0].split("=", 1)) for pair in pairs if is_ours(pair)]
         whole = [(name, value.strip(" \t")) for name, value in whole]
         # A sibling host can write anything into the value of a cookie of its own.
-        assert own == whole if from_browser else {*whole} <= {*own}
+        assert list(own) == whole if from_browser else {*whole} <= {*own}
 
 
 TARGETS = {

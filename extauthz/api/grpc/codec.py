@@ -1,15 +1,18 @@
 """Envoy's check messages to and from the service's own values."""
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 from google.protobuf.message import DecodeError
 
 from extauthz.api.grpc.wire import authorization_pb2 as wire
 from extauthz.api.headers import check_name, check_value, join_repeated
+from extauthz.common.limits import REMEMBERED_COOKIE_BYTES, REMEMBERED_COOKIE_HEADERS
 from extauthz.policy.http.messages import Allow, Forwarding, Headers, Request, Respond
 from extauthz.policy.reasons import Reason, Refusal
 
 _PERMISSION_DENIED = 7  # any code but 0 denies
+_TOO_MANY_REQUESTS = Reason.RATE_LIMITED.status
 _parse = wire.CheckRequest.FromString
 
 
@@ -37,7 +40,7 @@ def encode_allow(allow: Allow) -> bytes:
     if reply is None:
         reply = forwarding.encoded = _encode_forwarding(forwarding)
     if cookie := allow.cookie:
-        reply += _encode_cookie(cookie)
+        reply += (_encode_recent_cookie if len(cookie) <= REMEMBERED_COOKIE_BYTES else _encode_cookie)(cookie)
     elif cookie is not None:
         reply += _REMOVE_COOKIE
     if allow.remove_headers:
@@ -46,14 +49,27 @@ def encode_allow(allow: Allow) -> bytes:
 
 
 def encode_respond(respond: Respond) -> bytes:
+    # The refusals of a flood differ in their bodies alone, so they share the rest.
+    head = respond.status, respond.headers, *respond.metadata.items()
+    is_flood = respond.status == _TOO_MANY_REQUESTS
+    reply = wire.CheckResponse.FromString(_recent_denial(*head)) if is_flood else _denial(*head)
+    reply.denied_response.body = respond.body
+    return reply.SerializeToString()
+
+
+def _denial(status: int, headers: Headers, *metadata: tuple[str, str]) -> wire.CheckResponse:
     reply = wire.CheckResponse()
     reply.status.code = _PERMISSION_DENIED
     denied = reply.denied_response
-    denied.status.code = respond.status
-    _add_headers(denied, respond.headers)
-    denied.body = respond.body
-    _add_metadata(reply, respond.metadata)
-    return reply.SerializeToString()
+    denied.status.code = status
+    _add_headers(denied, headers)
+    _add_metadata(reply, metadata)
+    return reply
+
+
+@lru_cache(maxsize=256)
+def _recent_denial(status: int, headers: Headers, *metadata: tuple[str, str]) -> bytes:
+    return _denial(status, headers, *metadata).SerializeToString()
 
 
 def _encode_forwarding(forwarding: Forwarding) -> bytes:
@@ -63,7 +79,7 @@ def _encode_forwarding(forwarding: Forwarding) -> bytes:
     allowed.SetInParent()
     _add_headers(allowed, forwarding.set_headers)
     allowed.headers_to_remove.extend(map(check_name, forwarding.remove_headers))
-    _add_metadata(reply, forwarding.metadata)
+    _add_metadata(reply, forwarding.metadata.items())
     return reply.SerializeToString()
 
 
@@ -75,9 +91,9 @@ def _add_headers(response: wire.OkHttpResponse | wire.DeniedHttpResponse, header
         header.value = check_value(name, value)
 
 
-def _add_metadata(reply: wire.CheckResponse, metadata: Mapping[str, str]) -> None:
+def _add_metadata(reply: wire.CheckResponse, metadata: Iterable[tuple[str, str]]) -> None:
     fields = reply.dynamic_metadata.fields
-    for key, value in metadata.items():
+    for key, value in metadata:
         fields[key].string_value = value
 
 
@@ -95,4 +111,5 @@ def _encode_cookie(cookie: str) -> bytes:
     return reply.SerializeToString()
 
 
+_encode_recent_cookie = lru_cache(REMEMBERED_COOKIE_HEADERS)(_encode_cookie)
 _REMOVE_COOKIE = _encode_removals(["cookie"])

@@ -1,12 +1,16 @@
 """The service's own cookies. All are host-only and HttpOnly, and their names start with `extauthz`."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+
+from extauthz.common.limits import REMEMBERED_COOKIE_BYTES, REMEMBERED_COOKIE_HEADERS
 
 _OWN = re.compile(r"[ \t]*((?:__Host-)?extauthz(?:-[a-z0-9-]+)?)=([^,]*)")
 _OWN_AFTER_COMMA = re.compile("," + _OWN.pattern)
 
-Cookies = list[tuple[str, str]]
+Cookies = Sequence[tuple[str, str]]
 
 
 def split_cookies(header: str, *, from_browser: bool = False) -> tuple[Cookies, str | None]:
@@ -16,9 +20,13 @@ def split_cookies(header: str, *, from_browser: bool = False) -> tuple[Cookies, 
     of some cookie's value, where a sibling host can write anything: such a find is removed, not believed.
     """
     if "extauthz" not in header:
-        return [], None
-    own: Cookies = []
-    joined: Cookies = []
+        return (), None
+    return (_split_recent if len(header) <= REMEMBERED_COOKIE_BYTES else _split)(header, from_browser)
+
+
+def _split(header: str, from_browser: bool) -> tuple[Cookies, str | None]:
+    own: list[tuple[str, str]] = []
+    joined: list[tuple[str, str]] = []
     others = []
     for pair in header.split(";"):
         if "extauthz" in pair:
@@ -31,8 +39,11 @@ def split_cookies(header: str, *, from_browser: bool = False) -> tuple[Cookies, 
         if pair := pair.strip(" \t"):
             others.append(pair)
     if not own and not joined:
-        return [], None
-    return own if from_browser else own + joined, "; ".join(others)
+        return (), None
+    return tuple(own if from_browser else own + joined), "; ".join(others)
+
+
+_split_recent = lru_cache(REMEMBERED_COOKIE_HEADERS)(_split)
 
 
 @dataclass(frozen=True, slots=True)

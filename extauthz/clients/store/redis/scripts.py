@@ -8,7 +8,7 @@ import hashlib
 import struct
 from typing import Any
 
-from extauthz.clients.store.redis.connection import Link, ScriptMissing, Word
+from extauthz.clients.store.redis.connection import Link, ScriptMissing, Word, checked
 from extauthz.common.limits import COOKIES_PER_SESSION
 from extauthz.sessions.store import StoredSession
 
@@ -34,7 +34,7 @@ class Script:
 
     async def run(self, link: Link, realm: str, *arguments: Word) -> Any:
         try:
-            return await link.call("EVALSHA", self.sha, 1, prefix(realm), *arguments)
+            return checked(await link.send("EVALSHA", self.sha, 1, prefix(realm), *arguments))
         except ScriptMissing:
             return await link.call("EVAL", self.source, 1, prefix(realm), *arguments)
 
