@@ -49,10 +49,11 @@ def encode_allow(allow: Allow) -> bytes:
 
 
 def encode_respond(respond: Respond) -> bytes:
-    # The refusals of a flood differ in their bodies alone, so they share the rest.
-    head = respond.status, respond.headers, *respond.metadata.items()
-    is_flood = respond.status == _TOO_MANY_REQUESTS
-    reply = wire.CheckResponse.FromString(_recent_denial(*head)) if is_flood else _denial(*head)
+    status, headers, metadata = respond.status, respond.headers, respond.metadata.items()
+    if status == _TOO_MANY_REQUESTS:  # the refusals of a flood differ in their bodies alone
+        reply = wire.CheckResponse.FromString(_recent_denial(status, headers, *metadata))
+    else:
+        reply = _denial(status, headers, *metadata)
     reply.denied_response.body = respond.body
     return reply.SerializeToString()
 
