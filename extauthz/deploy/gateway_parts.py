@@ -13,6 +13,8 @@ REQUEST_HEADERS_KIB = 160
 CHECKS_PER_CONNECTION = 200
 OUT_OF_DATE_TEXT = "The gateway's routes are out of date. Its operator must render them again."
 
+# Envoy's response flags for: no pod, no connection, no such Service, and no such DNS name.
+_UNREACHABLE_BITS = {"UH": 1, "UF": 5, "NC": 24, "DF": 26}
 _NO_INSTANCE_PAGE = """\
 <!doctype html>
 <html lang="en">
@@ -62,15 +64,14 @@ def when(expression: str) -> Object:
 
 def no_instance_reply(route_prefix: str, auth_url: str) -> Object:
     """Explains the 503 that Envoy itself gives on a per-user route. The check never learns of it."""
-    # The flags stand for: no such Service, no pod, no such DNS name, and no connection.
-    unreachable = {"response_flag_filter": {"flags": ["NC", "UH", "DF", "UF"]}}
-    per_user = when(f"xds.route_name.startsWith('{route_prefix}')")
+    # istiod copies each part of this for every TLS server, so one expression has all the conditions.
+    unreachable = " || ".join(f"response.flags / {1 << bit} % 2 == 1" for bit in _UNREACHABLE_BITS.values())
+    per_user = f"xds.route_name.startsWith('{route_prefix}') && request.headers['x-user-slug'] != ''"
     # Envoy reads the page as a format string, in which % is special.
     page = _NO_INSTANCE_PAGE.format(home=escape(f"{auth_url}/").replace("%", "%%"))
     headers = {"x-extauthz-reason": "no_instance", "cache-control": "no-store"}
     return {
-        "filter": {"and_filter": {"filters": [unreachable, per_user]}},
-        "status_code": 503,
+        "filter": when(f"({unreachable}) && {per_user}"),
         "headers_to_add": [{"header": {"key": key, "value": value}} for key, value in headers.items()],
         "body_format_override": {
             "text_format_source": {"inline_string": page},

@@ -9,6 +9,7 @@ from extauthz.config.schema.fields import split_address
 from extauthz.config.schema.modules import ModuleSpec
 from extauthz.config.schema.settings import Settings
 from extauthz.config.snapshot import Snapshot, Tenant
+from extauthz.policy.http.hosts import matches_any
 
 HTTP_PORT, HTTPS_PORT = 80, 443
 
@@ -96,6 +97,21 @@ class Layout:
     def redirects_to_https(self, port: int) -> bool:
         """Whether the hosts that are served on `port` also answer on port 80, with a redirect."""
         return self.secure and port == HTTPS_PORT
+
+    @cached_property
+    def redirected_domain(self) -> str | None:
+        """`*.DOMAIN`, if one redirect to https can serve all tenants. It would take port 80 from an unmanaged
+        host under the domain."""
+        wildcard = f"*.{self.settings.domain}"
+        unmanaged = self.settings.unmanaged_hosts
+        is_shared = matches_any(wildcard, unmanaged) or any(matches_any(h, (wildcard,)) for h in unmanaged)
+        return wildcard if self.redirects_to_https(self.app_port) and not is_shared else None
+
+    def has_own_redirect(self, tenant: Tenant, host: str) -> bool:
+        """A host with its own certificate always has one, which stays beside an ACME solver's route."""
+        if (domain := self.redirected_domain) and host.endswith(domain[1:]):
+            return host in tenant.spec.tls.hosts
+        return self.redirects_to_https(self.app_port)
 
     def wildcard(self, tenant: Tenant) -> str:
         return f"*.{tenant.id}.{self.settings.domain}"

@@ -1,6 +1,7 @@
 """The EnvoyFilter: what Istio's own resources cannot say.
 
-istiod tries every patch on every route at each push, so no patch is written for one tenant.
+istiod tries every patch on every route at each push, so no patch is written for one tenant. It also merges
+the first two into the filter chain of every TLS Secret, at a cost for each nested map in them.
 """
 
 import copy
@@ -23,12 +24,13 @@ _PEER_CERTIFICATE = "include_peer_certificate"
 _MANAGER = "envoy.filters.network.http_connection_manager"
 
 # The route has matched the tenant and the module. So, unlike a `cluster_header`, this cannot be steered
-# outside that module's own instances, whatever else fails.
+# outside that module's own Service and instances, whatever else fails.
 _PICK_INSTANCE = """\
 function envoy_on_route(route)
   local headers = route:headers()
-  local slug = headers:get("x-user-slug"):match("^[a-z0-9-]+$") or ""
-  return string.format("{cluster}", headers:get("x-module-id"), slug, headers:get("x-tenant-id"))
+  local service, slug = headers:get("x-module-id"), headers:get("x-user-slug") or ""
+  if slug ~= "" then service = service .. "-" .. (slug:match("^[a-z0-9-]+$") or "") end
+  return string.format("{cluster}", service, headers:get("x-tenant-id"))
 end
 """
 
@@ -108,6 +110,8 @@ def _check_patch(layout: Layout, *, whole: bool) -> Object:
 
 def _manager_patch(layout: Layout) -> Object:
     replies = [no_instance_reply(rules.rule_name(layout, rules.INSTANCES), layout.settings.auth_url)]
+    if layout.gateway_api:  # which answers 500 for a Service that does not exist
+        replies[0]["status_code"] = 503
     if layout.secure:
         replies.append(_misdirected_reply(layout))
     settings = {
@@ -170,7 +174,7 @@ def _stream_limit(seconds: int) -> Object:
 def _instance_picker(layout: Layout, shape: rules.InstanceShape) -> Object:
     """One route for all of a module's users. With `routing: path` too, since the check has made sure that
     the first segment is the slug."""
-    cluster = _cluster(layout.host_of("%s-%s", shape.namespace.replace("*", "%s")), shape.port)
+    cluster = _cluster(layout.host_of("%s", shape.namespace.replace("*", "%s")), shape.port)
     script = {
         "@type": f"{EXTENSIONS}.router.cluster_specifiers.lua.v3.LuaConfig",
         "source_code": {"inline_string": _PICK_INSTANCE.format(cluster=cluster)},

@@ -24,8 +24,11 @@ def shared_routes(layout: Layout) -> Iterator[Object]:
         yield _grant(layout, layout.service_namespace, only=name)
     pages = forward(layout, rules.auth_rule(layout), layout.service_namespace)
     yield http_route(layout, name, (name, MAIN), [host], [pages])
-    if layout.redirects_to_https(port):
-        yield to_https(layout, f"{name}-to-https", [host])
+    redirected = [host] if layout.redirects_to_https(port) else []
+    if layout.redirected_domain:
+        redirected.append(layout.redirected_domain)
+    if redirected:
+        yield to_https(layout, f"{name}-to-https", redirected)
     listeners = [listener_for(layout, host, port, layout.gateway.credential_name)]
     if layout.redirects_to_https(port) or layout.redirects_to_https(layout.app_port):
         # It serves all hosts, so that an ACME issuer can name one parent for its solver's routes.
@@ -57,13 +60,10 @@ def tenant_routes(layout: Layout, tenant: Tenant) -> Iterator[Object]:
         yield route(f"{name}.{module_id}", own, written)
         for host in custom:
             yield route(f"{name}.{module_id}.{as_label(host)}", host, written)
-    if layout.redirects_to_https(layout.app_port):
-        hosts = list(gateways)
-        for index, start in enumerate(range(0, len(hosts), _HOSTS_IN_A_ROUTE)):
-            some = hosts[start : start + _HOSTS_IN_A_ROUTE]
-            yield to_https(
-                layout, f"{layout.gateway.service.name}-to-https.{tenant.id}.{index}", some, tenant.id
-            )
+    redirected = [host for host in gateways if layout.has_own_redirect(tenant, host)]
+    for index, start in enumerate(range(0, len(redirected), _HOSTS_IN_A_ROUTE)):
+        some = redirected[start : start + _HOSTS_IN_A_ROUTE]
+        yield to_https(layout, f"{layout.gateway.service.name}-to-https.{tenant.id}.{index}", some, tenant.id)
     for host, gateway in gateways.items():
         asks = tenant.spec.certificates is not None
         listener = listener_for(layout, host, layout.app_port, secrets[host], asks_for_certificate=asks)

@@ -15,9 +15,12 @@ NETWORKING = "networking.istio.io/v1"
 def shared_routes(layout: Layout) -> Iterator[Object]:
     auth_secret = layout.gateway.credential_name
     pages = forward(rules.auth_rule(layout))
-    name = layout.gateway.service.name
-    yield virtual_service(layout, name, {layout.auth_host: auth_secret}, layout.auth_port, [pages])
+    name, gateway = layout.gateway.service.name, _gateway_name(layout, auth_secret)
+    yield virtual_service(layout, name, [layout.auth_host], [gateway], layout.auth_port, [pages])
     yield _gateway(layout, auth_secret)
+    if domain := layout.redirected_domain:
+        yield virtual_service(layout, f"{name}-to-https", [domain], [name], layout.app_port, [])
+        yield gateway_with(layout, name, [_server(layout, HTTP_PORT, "http", {domain})])
     for secret, users in layout.certificate_users.items():
         if secret != auth_secret and secret not in map(own_certificate, users):
             yield _gateway(layout, secret)
@@ -27,9 +30,9 @@ def tenant_routes(layout: Layout, tenant: Tenant) -> Iterator[Object]:
     """Each host ends in a route with no match: where no route matches, Envoy answers 404 and never asks."""
     name, secrets = f"{layout.gateway.service.name}.{tenant.id}", layout.certificates_of(tenant)
 
-    def service(name: str, hosts: Iterable[str], routes: list[Object]) -> Object:
-        served = {host: secrets[host] for host in hosts}
-        return virtual_service(layout, name, served, layout.app_port, routes, tenant.id)
+    def service(name: str, hosts: list[str], routes: list[Object]) -> Object:
+        gateways = {_gateway_name(layout, secrets[host]) for host in hosts}
+        return virtual_service(layout, name, hosts, gateways, layout.app_port, routes, tenant.id)
 
     # The check answers first: with its page for a module that is not enabled, or the way to the home page.
     yield service(
@@ -37,7 +40,7 @@ def tenant_routes(layout: Layout, tenant: Tenant) -> Iterator[Object]:
     )
     for module_id, module in modules_of(tenant):
         routes = [forward(rule) for rule in rules.module_rules(layout, tenant, module_id, module)]
-        hosts = (site.host for site in tenant.sites if site.module.id == module_id)
+        hosts = [site.host for site in tenant.sites if site.module.id == module_id]
         yield service(f"{name}.{module_id}", hosts, [*routes, answer(layout, rules.OUT_OF_DATE)])
     secret = own_certificate(tenant)
     if secret in secrets.values() and secret != layout.gateway.credential_name:
@@ -52,28 +55,45 @@ def _gateway(layout: Layout, secret: str, owner: str | None = None) -> Object:
     """One for each certificate: a browser reuses a connection for every host that its certificate names."""
     users = layout.certificate_users.get(secret, ())
     hosts_by_port: dict[int, set[str]] = defaultdict(set)
+    redirected = set()
     if secret == layout.gateway.credential_name:
         hosts_by_port[layout.auth_port].add(layout.auth_host)
+        if layout.redirects_to_https(layout.auth_port):
+            redirected.add(layout.auth_host)
     for tenant in users:
-        secrets = layout.certificates_of(tenant)
-        hosts_by_port[layout.app_port].update(host for host in secrets if secrets[host] == secret)
+        hosts = [host for host, name in layout.certificates_of(tenant).items() if name == secret]
+        hosts_by_port[layout.app_port].update(hosts)
+        redirected.update(host for host in hosts if layout.has_own_redirect(tenant, host))
 
-    mode = "OPTIONAL_MUTUAL" if any(tenant.spec.certificates for tenant in users) else "SIMPLE"
-    servers = []
-    for port, hosts in sorted(hosts_by_port.items()):
-        if layout.secure:
-            tls = {"mode": mode, "credentialName": secret}
-            servers.append(server(layout, port, "https", hosts) | {"tls": tls})
-        else:
-            servers.append(server(layout, port, "http", hosts))
-        if layout.redirects_to_https(port):
-            servers.append(server(layout, HTTP_PORT, "http", hosts))
+    asks = any(tenant.spec.certificates for tenant in users)
+    served = servers(layout, hosts_by_port, redirected, secret, asks_for_certificate=asks)
+    return gateway_with(layout, _gateway_name(layout, secret), served, owner)
+
+
+def gateway_with(layout: Layout, name: str, servers: list[Object], tenant: str | None = None) -> Object:
     spec = {"selector": in_order(layout.gateway.selector), "servers": servers}
-    name = _gateway_name(layout, secret)
-    return manifest(NETWORKING, "Gateway", name, layout.gateway.namespace, tenant=owner, spec=spec)
+    return manifest(NETWORKING, "Gateway", name, layout.gateway.namespace, tenant=tenant, spec=spec)
 
 
-def server(layout: Layout, port: int, scheme: str, hosts: set[str]) -> Object:
+def servers(
+    layout: Layout,
+    hosts_by_port: dict[int, set[str]],
+    redirected: set[str],
+    secret: str,
+    *,
+    asks_for_certificate: bool,
+) -> list[Object]:
+    tls = {"mode": "OPTIONAL_MUTUAL" if asks_for_certificate else "SIMPLE", "credentialName": secret}
+    found = [
+        _server(layout, port, "https", hosts) | {"tls": tls}
+        if layout.secure
+        else _server(layout, port, "http", hosts)
+        for port, hosts in sorted(hosts_by_port.items())
+    ]
+    return [*found, _server(layout, HTTP_PORT, "http", redirected)] if redirected else found
+
+
+def _server(layout: Layout, port: int, scheme: str, hosts: set[str]) -> Object:
     # Istio would give a host that is listed beside its wildcard the wildcard's routes too, in any order.
     wildcards = tuple(host for host in hosts if host.startswith("*."))
     listed = sorted(host for host in hosts if host.startswith("*.") or not matches_any(host, wildcards))
@@ -102,7 +122,8 @@ def answer(layout: Layout, purpose: str) -> Object:
 def virtual_service(
     layout: Layout,
     name: str,
-    secrets: dict[str, str],
+    hosts: list[str],
+    gateways: Iterable[str],
     port: int,
     routes: list[Object],
     tenant: str | None = None,
@@ -113,8 +134,8 @@ def virtual_service(
         routes = [{"name": rules.rule_name(layout, rules.TO_HTTPS), **redirect}, *routes]
     namespace = layout.gateway.namespace
     spec = {
-        "hosts": list(secrets),
-        "gateways": sorted({f"{namespace}/{_gateway_name(layout, each)}" for each in secrets.values()}),
+        "hosts": hosts,
+        "gateways": [f"{namespace}/{each}" for each in sorted(gateways)],
         "exportTo": ["."],
         "http": routes,
     }

@@ -70,8 +70,10 @@ def module_rules(layout: Layout, tenant: Tenant, name: str, module: ModuleSpec) 
     """The most specific comes first. A public path has no slug, and goes to the module's own upstream."""
     upstream = layout.host_of(module.upstream.service or name, tenant.namespace), module.upstream.port
     checked = {"x-tenant-id": tenant.id, "x-module-id": name}
-    rules = [Forward(stream_rule_name(layout, module.max_stream_duration), *upstream, checked)]
-    if module.per_user:
-        instances = InstanceShape.of(tenant, module).rule_name(layout)
-        rules.insert(0, Forward(instances, *upstream, checked, needs_slug=True))
-    return rules
+    to_upstream = Forward(stream_rule_name(layout, module.max_stream_duration), *upstream, checked)
+    if not module.per_user:
+        return [to_upstream]
+    instances = InstanceShape.of(tenant, module).rule_name(layout)
+    if module.upstream.service in (None, name):  # the patch can name that Service too, which saves a rule
+        return [Forward(instances, *upstream, checked)]
+    return [Forward(instances, *upstream, checked, needs_slug=True), to_upstream]

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 
 from extauthz.config.snapshot import Tenant
 from extauthz.deploy.istio import certificates, gateway_api, routes, rules
-from extauthz.deploy.layout import HTTP_PORT, Layout, modules_of
-from extauthz.deploy.manifests import Object, as_label, in_order, manifest
+from extauthz.deploy.layout import Layout, modules_of
+from extauthz.deploy.manifests import Object, as_label
 
 
 def shared_routes(layout: Layout) -> Iterator[Object]:
@@ -30,14 +30,11 @@ def shared_routes(layout: Layout) -> Iterator[Object]:
             listener = gateway_api.listener_for(layout, host, port, secret, asks_for_certificate=asks)
             yield gateway_api.gateway_with(layout, gateway, [listener])
             continue
-        yield _virtual_service(layout, name, host, module, [routes.answer(layout, rules.OUT_OF_DATE)])
-        servers = [routes.server(layout, port, "https" if layout.secure else "http", {host})]
-        if layout.secure:
-            servers[0]["tls"] = {"mode": "OPTIONAL_MUTUAL" if asks else "SIMPLE", "credentialName": secret}
-        if layout.redirects_to_https(port):
-            servers.append(routes.server(layout, HTTP_PORT, "http", {host}))
-        spec = {"selector": in_order(layout.gateway.selector), "servers": servers}
-        yield manifest(routes.NETWORKING, "Gateway", gateway, layout.gateway.namespace, spec=spec)
+        out_of_date = routes.answer(layout, rules.OUT_OF_DATE)
+        yield routes.virtual_service(layout, name, [host], [gateway], port, [out_of_date])
+        redirected = {host} if layout.redirects_to_https(port) else set()
+        servers = routes.servers(layout, {port: {host}}, redirected, secret, asks_for_certificate=asks)
+        yield routes.gateway_with(layout, gateway, servers)
 
 
 def tenant_routes(layout: Layout, tenant: Tenant) -> Iterator[Object]:
@@ -45,14 +42,16 @@ def tenant_routes(layout: Layout, tenant: Tenant) -> Iterator[Object]:
     for host, module in sorted(layout.settings.short_hosts.items()):
         if module not in modules:
             continue
-        name = f"{_name(layout, module)}.{tenant.id}"
+        name, gateway = f"{_name(layout, module)}.{tenant.id}", _gateway_name(layout, module)
         forwards = rules.module_rules(layout, tenant, module, modules[module])
         if layout.gateway_api:
             written = [gateway_api.forward(layout, rule, tenant.namespace) for rule in forwards]
-            parent = _gateway_name(layout, module), gateway_api.MAIN
-            yield gateway_api.http_route(layout, name, parent, [host], written, tenant.id)
+            yield gateway_api.http_route(
+                layout, name, (gateway, gateway_api.MAIN), [host], written, tenant.id
+            )
         else:
-            yield _virtual_service(layout, name, host, module, list(map(routes.forward, forwards)), tenant.id)
+            written = list(map(routes.forward, forwards))
+            yield routes.virtual_service(layout, name, [host], [gateway], layout.app_port, written, tenant.id)
 
 
 def _name(layout: Layout, module: str) -> str:
@@ -61,11 +60,3 @@ def _name(layout: Layout, module: str) -> str:
 
 def _gateway_name(layout: Layout, module: str) -> str:
     return as_label(_name(layout, module))
-
-
-def _virtual_service(
-    layout: Layout, name: str, host: str, module: str, written: list[Object], tenant: str | None = None
-) -> Object:
-    service = routes.virtual_service(layout, name, {host: ""}, layout.app_port, written, tenant)
-    service["spec"]["gateways"] = [f"{layout.gateway.namespace}/{_gateway_name(layout, module)}"]
-    return service

@@ -100,20 +100,11 @@ spec:
           local_reply_config:
             mappers:
             - filter:
-                and_filter:
-                  filters:
-                  - response_flag_filter:
-                      flags:
-                      - NC
-                      - UH
-                      - DF
-                      - UF
-                  - extension_filter:
-                      name: envoy.access_loggers.extension_filters.cel
-                      typed_config:
-                        '@type': type.googleapis.com/envoy.extensions.access_loggers.filters.cel.v3.ExpressionFilter
-                        expression: xds.route_name.startsWith('extauthz-instances')
-              status_code: 503
+                extension_filter:
+                  name: envoy.access_loggers.extension_filters.cel
+                  typed_config:
+                    '@type': type.googleapis.com/envoy.extensions.access_loggers.filters.cel.v3.ExpressionFilter
+                    expression: (response.flags / 2 % 2 == 1 || response.flags / 32 % 2 == 1 || response.flags / 16777216 % 2 == 1 || response.flags / 67108864 % 2 == 1) && xds.route_name.startsWith('extauthz-instances') && request.headers['x-user-slug'] != ''
               headers_to_add:
               - header:
                   key: x-extauthz-reason
@@ -200,8 +191,9 @@ spec:
                   inline_string: |
                     function envoy_on_route(route)
                       local headers = route:headers()
-                      local slug = headers:get("x-user-slug"):match("^[a-z0-9-]+$") or ""
-                      return string.format("outbound|80||%s-%s.%s.svc.cluster.local", headers:get("x-module-id"), slug, headers:get("x-tenant-id"))
+                      local service, slug = headers:get("x-module-id"), headers:get("x-user-slug") or ""
+                      if slug ~= "" then service = service .. "-" .. (slug:match("^[a-z0-9-]+$") or "") end
+                      return string.format("outbound|80||%s.%s.svc.cluster.local", service, headers:get("x-tenant-id"))
                     end
                 default_cluster: no-such-instance
           max_stream_duration:
@@ -577,6 +569,45 @@ spec:
     - istio-system/auth.example.com
 ---
 apiVersion: networking.istio.io/v1
+kind: VirtualService
+metadata:
+  name: extauthz-to-https
+  namespace: istio-system
+  labels:
+    app.kubernetes.io/managed-by: extauthz
+spec:
+  hosts:
+  - '*.example.com'
+  gateways:
+  - istio-system/extauthz
+  exportTo:
+  - '.'
+  http:
+  - name: extauthz-to-https
+    match:
+    - port: 80
+    redirect:
+      scheme: https
+---
+apiVersion: networking.istio.io/v1
+kind: Gateway
+metadata:
+  name: extauthz
+  namespace: istio-system
+  labels:
+    app.kubernetes.io/managed-by: extauthz
+spec:
+  selector:
+    istio: ingressgateway
+  servers:
+  - port:
+      number: 80
+      name: http-80
+      protocol: HTTP
+    hosts:
+    - istio-system/*.example.com
+---
+apiVersion: networking.istio.io/v1
 kind: Gateway
 metadata:
   name: extauthz-acme-tls
@@ -733,13 +764,6 @@ spec:
     tls:
       mode: SIMPLE
       credentialName: tenanta-tls
-  - port:
-      number: 80
-      name: http-80
-      protocol: HTTP
-    hosts:
-    - istio-system/*.tenanta.example.com
-    - istio-system/tenanta.example.com
 ---
 apiVersion: networking.istio.io/v1
 kind: VirtualService
@@ -797,20 +821,6 @@ spec:
           exact: tenantb
         x-module-id:
           exact: studio
-        x-user-slug:
-          regex: .+
-    route:
-    - destination:
-        host: studio.tenantb.svc.cluster.local
-        port:
-          number: 80
-  - name: extauthz-streams-3600s
-    match:
-    - headers:
-        x-tenant-id:
-          exact: tenantb
-        x-module-id:
-          exact: studio
     route:
     - destination:
         host: studio.tenantb.svc.cluster.local
@@ -844,10 +854,3 @@ spec:
     tls:
       mode: SIMPLE
       credentialName: tenantb-tls
-  - port:
-      number: 80
-      name: http-80
-      protocol: HTTP
-    hosts:
-    - istio-system/*.tenantb.example.com
-    - istio-system/tenantb.example.com

@@ -23,6 +23,12 @@ MOVED = OTHER_TENANTS, OTHER_MODULES, UNMANAGED = ["b.localhost", "flow.localhos
 MODULES = {
     "byheader": {"perUser": {"routing": "header"}, "publicPaths": ["/static/*"]},
     "bypath": {"perUser": {"routing": "path"}, "publicPaths": ["/static/*"]},
+    "withfront": {
+        "perUser": {"routing": "header"},
+        "publicPaths": ["/static/*"],
+        "upstream": {"service": "datalab"},
+    },
+    "stopped": {"perUser": {"routing": "header"}, "publicPaths": ["/static/*"]},
     "socket": {"maxStreamDuration": "1s"},
     "ownsocket": {"maxStreamDuration": "1s", "perUser": {"routing": "header"}},
 }
@@ -43,6 +49,8 @@ def mesh(tmp_path_factory):
         service = exits.enter_context(serving(tmp_path_factory.mktemp("filters"), config, port))
         names = ["datalab", *(f"{m}{who}" for m in ("byheader", "bypath") for who in ("", "-alice", "-bob"))]
         applications = {f"{name}.tenanta": exits.enter_context(EchoApp(name)).port for name in names}
+        applications |= {"withfront-bob.tenanta": applications["byheader-bob.tenanta"]}
+        applications |= dict.fromkeys(("stopped.tenanta", "stopped-bob.tenanta"), free_port())
         listener = exits.enter_context(socket.create_server(("127.0.0.1", 0)))
         exits.callback(listener.shutdown, socket.SHUT_RDWR)
         threading.Thread(target=hold_websockets, args=[listener], daemon=True).start()
@@ -101,6 +109,17 @@ def test_a_public_path_reaches_nobodys_instance(at, module):
     reply = Browser().fetch(at(module, "/static/a.css"), headers=FORGED)
     assert reply.json()["app"] == module
     assert "x-user-slug" not in reply.seen
+
+
+def test_a_public_path_goes_to_the_service_that_the_module_names(at):
+    assert Browser().fetch(at("withfront", "/static/a.css"), headers=FORGED).json()["app"] == "datalab"
+    assert Browser("bob").open(at("withfront"), FORGED).json()["app"] == "byheader-bob"
+
+
+def test_an_instance_that_takes_no_connection_counts_as_none_but_the_modules_own_service_does_not(at):
+    assert Browser("bob").open(at("stopped")).reason == "no_instance"
+    public = Browser().fetch(at("stopped", "/static/a.css"), headers=FORGED)
+    assert (public.status, public.reason) == (503, None)
 
 
 def test_a_user_with_no_instance_gets_a_page_and_nobody_elses(at):

@@ -35,7 +35,8 @@ def test_no_number_of_tenants_or_hosts_reaches_a_limit_of_the_api(tmp_path):
         (parent,) = route["parentRefs"]
         assert len(route["hostnames"]) <= 16
         served[listeners[parent["name"], parent["sectionName"]]["port"]].update(route["hostnames"])
-    assert served[80] & served[443] >= {*hosts, "*.t69.example.com", "auth.example.com"}
+    assert served[80] & served[443] >= {*hosts, "auth.example.com"}
+    assert "*.t69.example.com" in served[443] and "*.example.com" in served[80]
 
 
 def test_a_service_in_the_tenants_namespace_is_granted_and_any_other_host_needs_no_grant(tmp_path):

@@ -4,6 +4,7 @@ import pytest
 
 from extauthz.config.sources.loading import Loader
 from extauthz.deploy.istio.render import certificate_lenders, shared_objects, tenant_objects
+from extauthz.deploy.kubernetes.clashes import servers_of
 from extauthz.deploy.layout import Layout
 from extauthz.deploy.manifests import TENANT_LABEL
 from tests.deploy.manifests import Objects, extauthz, rendered, write_config
@@ -37,8 +38,31 @@ def test_one_patch_routes_the_instances_of_all_tenants_whose_namespaces_are_name
     tenants = dict.fromkeys("ab", ORDINARY) | {name: ORDINARY | {"namespace": f"org-{name}"} for name in "cd"}
     scripts = [str(each) for each in patches(rendered(tmp_path, "istio", tenants, modules=CATALOGUE))]
     usual, prefixed = [each for each in scripts if "envoy_on_route" in each]
-    assert "outbound|80||%s-%s.%s.svc.cluster.local" in usual
-    assert "outbound|80||%s-%s.org-%s.svc.cluster.local" in prefixed
+    assert "outbound|80||%s.%s.svc.cluster.local" in usual
+    assert "outbound|80||%s.org-%s.svc.cluster.local" in prefixed
+
+
+@pytest.mark.parametrize("api", ["istio", "gatewayApi"])
+@pytest.mark.parametrize(
+    ("unmanaged", "redirected"),
+    [
+        ("wiki.test", ["*.example.com"]),
+        ("wiki.example.com", ["*.a.example.com", "a.example.com"]),
+        ("*.legacy.example.com", ["*.a.example.com", "a.example.com"]),
+    ],
+)
+def test_tenants_share_one_redirect_to_https_unless_their_domain_has_unmanaged_hosts(
+    tmp_path, api, unmanaged, redirected
+):
+    custom = ["shop.example.com", "shop.test"]
+    tenant = {"modules": {"m": {"hosts": custom}}, "tls": {"hosts": {custom[0]: "shop-tls"}}}
+    objects = rendered(tmp_path, "istio", {"a": tenant}, unmanagedHosts=[unmanaged], gateway={"api": api})
+    on_port_80 = {
+        each.host for gateway in objects.of("Gateway") for each in servers_of(gateway) if each.port == 80
+    }
+    for route in objects.of("HTTPRoute"):
+        on_port_80.update(route["spec"]["hostnames"] if "to-https" in route["metadata"]["name"] else ())
+    assert on_port_80 - {"*"} == {"auth.example.com", *custom, *redirected}
 
 
 def test_a_tenants_certificate_that_serves_another_has_one_gateway_for_both(tmp_path):

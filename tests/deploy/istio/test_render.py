@@ -86,7 +86,7 @@ def test_each_tenant_has_its_certificate_and_only_the_gateways_namespace_can_cla
 def test_hosts_that_share_a_certificate_share_a_server(tmp_path):
     tenant = {"tls": {"credentialName": "all.example.com"}}
     objects = rendered(tmp_path, "istio", {"a": tenant, "b": tenant}, gateway=tenant["tls"])
-    (gateway,) = objects.of("Gateway")
+    gateway, _redirect = objects.of("Gateway")
     assert "." not in gateway["metadata"]["name"]  # Istio splits the names of its route tables at dots
     assert len(gateway["spec"]["servers"][0]["hosts"]) == 5
 

@@ -60,6 +60,12 @@ def test_what_clashes_and_what_of_it_blocks(ours, theirs, blocking):
     assert all("legacy/g" in each.message for each in found)
 
 
+def test_a_plain_server_for_a_host_under_the_shared_redirect_is_reported():
+    ours, theirs = istio("istio-system/*.test", "HTTP", 80), istio("*.a.test", "HTTP", 80)
+    (clash,) = find_clashes([ours], [theirs], SELECTOR)
+    assert (clash.host, clash.blocking) == ("*.a.test", False)
+
+
 def test_the_pods_labels_reveal_a_gateway_that_selects_them_in_other_words():
     ours, theirs = [istio("istio-system/a.test")], [istio("a.test", selector={"app": "gate"})]
     assert not find_clashes(ours, theirs, SELECTOR)
