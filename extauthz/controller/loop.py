@@ -12,6 +12,7 @@ from extauthz.config.sources.loading import Loader
 from extauthz.controller.applying import Applier, Failure
 from extauthz.controller.kinds import CONFIG_MAP, KINDS, NAMESPACE, SECRET, Key, Managed
 from extauthz.controller.plan import Plan
+from extauthz.controller.planner import Planner
 from extauthz.controller.pruning import Outdated, Pruner
 from extauthz.controller.reporting import Outcome, Reporter
 from extauthz.controller.scope import Scope
@@ -41,7 +42,10 @@ class Controller:
         self._scope = scope
         self._caller = caller
         self._is_leader = is_leader
+        self._planner = Planner(loader)
         self._plan: Plan | None = None
+        self._unplanned: set[str] = set()  # the Tenants that have changed since the plan was made
+        self._all_are_due = True
         self._plan_is_due = asyncio.Event()
         self._has_plan = asyncio.Event()
         self._was_interrupted = True  # some work may have been dropped, so everything is looked at again
@@ -101,6 +105,7 @@ class Controller:
         for name in names:
             tenant = self._tenants.mirror.tenants.get(name)
             if (revision_of(tenant) if tenant else None) != self._plan.revisions.get(name) or not tenant:
+                self._unplanned.add(name)
                 self._plan_is_due.set()
             elif not self._reporter.is_shown(tenant):
                 self.queue.repair(name)
@@ -108,7 +113,8 @@ class Controller:
     def _object_changed(self, key: Key, labelled: set[str | None]) -> None:
         if not self._plan:
             return
-        if key.kind is NAMESPACE and self._plan.layout.problems:  # it may settle who gets a namespace
+        if key.kind is NAMESPACE and key.name in self._plan.contested_namespaces:  # it may settle who gets it
+            self._all_are_due = True
             self._plan_is_due.set()
         for name in labelled | ({self._plan.owners[key]} if key in self._plan.owners else set()):
             self._steps.shared_is_due |= name is None
@@ -118,7 +124,10 @@ class Controller:
         while True:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._plan_is_due.wait(), _POLL_SECONDS)
-            if self._tenants.is_current and (await self._files_changed() or self._plan_is_due.is_set()):
+            if self._tenants.is_current and await self._files_changed():
+                self._all_are_due = True
+                await self._replan()
+            elif self._tenants.is_current and self._plan_is_due.is_set():
                 await self._replan()
             elif not self._tenants.is_current:
                 self._plan_is_due.clear()  # the next list sets it again
@@ -134,16 +143,11 @@ class Controller:
     async def _replan(self) -> None:
         self._plan_is_due.clear()
         interrupted, self._was_interrupted = self._was_interrupted, False
-        resources, revisions = self._tenants.mirror.in_order(), self._tenants.revisions()
-        snapshot = await asyncio.to_thread(self._loader.load, resources)
-        if Scope.of(snapshot.settings, self._scope.folder) != self._scope:
-            raise ScopeChanged
+        all_are_due, self._all_are_due = self._all_are_due or interrupted, False
+        names, self._unplanned = self._unplanned, set()
         previous = self._plan
-        self._plan = plan = await asyncio.to_thread(
-            Plan, snapshot, revisions, self._established(snapshot), previous
-        )
+        self._plan = plan = (None if all_are_due else await self._plan_only(names)) or await self._plan_all()
         self._has_plan.set()
-        self._log_problems(snapshot, plan)
         if interrupted or plan.is_new_for_all:
             self.review_all()
         if previous and not plan.is_new_for_all:
@@ -155,18 +159,37 @@ class Controller:
             if (plan.shared, plan.unknown) != (previous.shared, previous.unknown):
                 self._share()
 
+    async def _plan_only(self, names: set[str]) -> Plan | None:
+        changes = {name: self._tenants.version_of(name) for name in names}
+        if plan := await asyncio.to_thread(self._planner.plan_only, changes):
+            layouts = (plan.layout_of(name) for name in plan.changed if name in plan.wishes)
+            self._log_new({text: True for layout in layouts for text in gateway_warnings(layout)})
+        return plan
+
+    async def _plan_all(self) -> Plan:
+        resources, revisions = self._tenants.mirror.in_order(), self._tenants.revisions()
+        snapshot = await asyncio.to_thread(self._loader.load, resources)
+        if Scope.of(snapshot.settings, self._scope.folder) != self._scope:
+            raise ScopeChanged
+        established = self._established(snapshot)
+        plan = await asyncio.to_thread(self._planner.plan_all, snapshot, resources, revisions, established)
+        problems = {str(each): each.warning for each in snapshot.problems}
+        problems |= dict.fromkeys(gateway_warnings(plan.layout), True)
+        self._logged.intersection_update(problems)
+        self._log_new(problems)
+        return plan
+
     def _established(self, snapshot: Snapshot) -> set[str]:
         homes = {
             t.id: self._inventory.get(Key(NAMESPACE, None, t.namespace)) for t in snapshot.tenants.values()
         }
         return {name for name, live in homes.items() if live and live.tenant == name}
 
-    def _log_problems(self, snapshot: Snapshot, plan: Plan) -> None:
-        problems = {str(each): each.warning for each in snapshot.problems}
-        problems |= dict.fromkeys(gateway_warnings(plan.layout), True)
+    def _log_new(self, problems: dict[str, bool]) -> None:
+        """Each problem comes with whether it is only a warning."""
         for text in problems.keys() - self._logged:
             log("configuration", logging.WARNING if problems[text] else logging.ERROR, problem=text)
-        self._logged = set(problems)
+        self._logged.update(problems)
 
     async def _keep_finding_pods(self) -> None:
         retries = Retries(self._scope.gateway_namespace, "pods")

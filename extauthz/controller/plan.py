@@ -1,5 +1,6 @@
 """What the cluster should have, worked out from one snapshot of the configuration."""
 
+import copy
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
@@ -36,10 +37,14 @@ class Plan:
         self.revisions = revisions
         self.layout = layout = Layout(snapshot, lenient=True, established=established)
         self.invalid = _mistakes(snapshot, layout, revisions)
-        has_broken_file = any(
+        self._own_layouts: dict[str, Layout] = {}  # of the tenants that are newer than `layout`
+        self.contested_namespaces = {snapshot.tenants[name].namespace for name in layout.problems}
+        self.has_broken_file = any(
             not each.warning and not each.file.startswith("kubernetes:") for each in snapshot.problems
         )
-        self._maybe_in_a_broken_file = snapshot.unserved - snapshot.tenants.keys() if has_broken_file else ()
+        self._maybe_in_a_broken_file = (
+            snapshot.unserved - snapshot.tenants.keys() if self.has_broken_file else ()
+        )
 
         before = previous.wishes if previous else {}
         tenants = {tenant.id: tenant for tenant in layout.tenants}
@@ -59,7 +64,7 @@ class Plan:
                 self.wishes[name] = old
                 continue
             try:
-                self.wishes[name] = Wish(tenant, frozenset(map(key_of, self.objects_of(tenant))))
+                self.wishes[name] = self._wish(tenant)
             except Exception as error:  # not even a fault of ours may let one tenant stop the others
                 self.invalid[name] = f"could not be rendered: {describe_exception(error)}"
 
@@ -71,8 +76,33 @@ class Plan:
         names = {*self.wishes, *revisions, *before, *(previous.revisions if previous else ())}
         self.changed = [name for name in names if not previous or not self._agrees(previous, name)]
 
+    def with_only(self, changes: Mapping[str, tuple[Layout, Revision] | None]) -> "Plan":
+        """The next plan, for changes that concern no other tenant. Each layout has just that tenant."""
+        plan = copy.copy(self)
+        plan.is_new_for_all, plan.changed = False, list(changes)
+        plan.revisions = revisions = dict(self.revisions)
+        plan.wishes, plan.owners = self.wishes.copy(), self.owners.copy()
+        plan._own_layouts = self._own_layouts.copy()
+        for name, change in changes.items():
+            if old := plan.wishes.pop(name, None):
+                del revisions[name]
+                for key in old.keys:
+                    del plan.owners[key]
+            if change:
+                plan._own_layouts[name], revisions[name] = change
+                plan.wishes[name] = wish = plan._wish(change[0].tenants[0])
+                plan.owners |= dict.fromkeys(wish.keys, name)
+        return plan
+
+    def layout_of(self, name: str) -> Layout:
+        return self._own_layouts.get(name, self.layout)
+
     def objects_of(self, tenant: Tenant) -> list[Object]:
-        return [*kubernetes.tenant_objects(self.layout, tenant), *istio.tenant_objects(self.layout, tenant)]
+        layout = self.layout_of(tenant.id)
+        return [*kubernetes.tenant_objects(layout, tenant), *istio.tenant_objects(layout, tenant)]
+
+    def _wish(self, tenant: Tenant) -> Wish:
+        return Wish(tenant, frozenset(map(key_of, self.objects_of(tenant))))
 
     def is_held(self, name: str) -> bool:
         """Whether the tenant has a mistake, so that nothing of it may be pruned."""

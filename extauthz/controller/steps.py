@@ -137,8 +137,9 @@ class Steps:
         done.incomplete = next(filter(None, (ungranted, uncopied, unpruned, *unlisted)), None)
         done.unrouted = done.unrouted or await _failure_of(self._certify(done))
 
-        home_hosts = plan.layout.home_hosts(wish.tenant)  # no login needs them
-        hosts = [each for each in plan.layout.certificates_of(wish.tenant) if each not in home_hosts]
+        layout = plan.layout_of(name)
+        home_hosts = layout.home_hosts(wish.tenant)  # no login needs them
+        hosts = [each for each in layout.certificates_of(wish.tenant) if each not in home_hosts]
         unrouted = done.unrouted or self._shared.unrouted or self._obstacle(plan, done, hosts)
         provisioned = Outcome(True, "Provisioned", f"The namespace {namespace} has its quota and guards")
         routed = Outcome(True, "Routed", f"Routing {', '.join(hosts[1:]) or 'no modules'}")

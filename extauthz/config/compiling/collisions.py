@@ -6,7 +6,7 @@ The tenant with the strongest title keeps the thing. If the strongest are equal,
 
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -61,6 +61,11 @@ def _needs(tenant: Tenant, settings: Settings) -> Iterator[_Need]:
                 yield _Need(("zone", zone), "under", path, clash, host=host)
     yield from _instance_needs(tenant)
     yield from _identity_needs(tenant, settings)
+
+
+def claims_of(tenant: Tenant, settings: Settings) -> Iterator[tuple[Hashable, str | None]]:
+    """Two tenants can collide only over a key that both claim, in different modes or in the mode None."""
+    return ((need.key, None if need.mode == _ALONE else need.mode) for need in _needs(tenant, settings))
 
 
 def _instance_needs(tenant: Tenant) -> Iterator[_Need]:

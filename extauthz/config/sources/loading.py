@@ -78,6 +78,12 @@ class Loader:
         self._main_is_current = True
         return snapshot
 
+    def offer(self, resource: Resource) -> Offer:
+        """One resource of the cluster, under the settings of the last load, with no regard to the others."""
+        assert self._main
+        (offer,) = Versions(self._main.compiler, self.last_good, {}).offers(Source.of(resource))
+        return offer
+
     def _assemble(
         self, main: MainFile, cluster: Sequence[Resource] | None, main_problems: Sequence[Problem]
     ) -> Snapshot:

@@ -6,6 +6,7 @@ from extauthz.clients.kubernetes.api import TENANTS, Api, Object
 from extauthz.clients.kubernetes.calls import Caller
 from extauthz.clients.kubernetes.following import follow
 from extauthz.clients.kubernetes.mirror import Mirror, Tenant
+from extauthz.config.sources.resources import Resource
 from extauthz.controller.plan import Revision
 
 
@@ -24,6 +25,10 @@ class ClusterTenants:
 
     def revisions(self) -> dict[str, Revision]:
         return {name: revision_of(tenant) for name, tenant in self.mirror.tenants.items()}
+
+    def version_of(self, name: str) -> tuple[Resource, Revision] | None:
+        tenant = self.mirror.tenants.get(name)
+        return (self.mirror.resources[name], revision_of(tenant)) if tenant else None
 
     async def revision_now(self, caller: Caller, name: str) -> Revision | None:
         """Asks the API server itself, which the watch may lag behind."""

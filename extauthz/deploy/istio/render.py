@@ -1,8 +1,10 @@
 """`render istio`."""
 
+from collections.abc import Hashable
+
 from extauthz.config.snapshot import Snapshot, Tenant
 from extauthz.deploy.gateway_parts import CHECKS_PER_CONNECTION
-from extauthz.deploy.istio import certificates, filters, gateway_api, routes, short_hosts
+from extauthz.deploy.istio import certificates, filters, gateway_api, routes, rules, short_hosts
 from extauthz.deploy.kubernetes import isolation
 from extauthz.deploy.layout import Layout, own_certificate
 from extauthz.deploy.manifests import Object, manifest, to_yaml
@@ -50,6 +52,22 @@ def tenant_objects(layout: Layout, tenant: Tenant) -> list[Object]:
         *short_hosts.tenant_routes(layout, tenant),
         *certificates.tenant_certificates(layout, tenant),
     ]
+
+
+def shared_demands(layout: Layout, tenant: Tenant) -> set[Hashable]:
+    """All that `shared_objects` takes from this tenant. They change only if the union of these sets does."""
+    demands: set[Hashable] = {"certificates"} if tenant.spec.certificates else set()
+    for module in tenant.spec.modules.values():
+        demands.add(module.max_stream_duration)
+        if module.per_user:
+            demands.add(rules.InstanceShape.of(tenant, module))
+    own = {own_certificate(tenant)} - {
+        layout.gateway.credential_name,
+        layout.gateway.short_host_credential_name,
+    }
+    if not own.issuperset(layout.certificates_of(tenant).values()):
+        demands.add(tenant)  # a shared Gateway or Certificate lists its hosts
+    return demands
 
 
 def is_route(each: Object) -> bool:
