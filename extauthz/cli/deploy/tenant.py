@@ -14,7 +14,8 @@ from extauthz.config.schema.settings import API_VERSION, Settings, TenantSpec
 from extauthz.config.sources.loading import Loader
 from extauthz.config.sources.resources import Resource
 from extauthz.deploy.layout import tenants_namespace
-from extauthz.deploy.manifests import present, to_yaml
+from extauthz.deploy.manifests import present
+from extauthz.deploy.yaml_text import to_yaml
 from extauthz.policy.http.hosts import LABEL
 
 Words = tuple[str, ...]

@@ -7,7 +7,8 @@ from extauthz.deploy.gateway_parts import CHECKS_PER_CONNECTION
 from extauthz.deploy.istio import certificates, filters, gateway_api, routes, rules, short_hosts
 from extauthz.deploy.kubernetes import isolation
 from extauthz.deploy.layout import Layout, own_certificate
-from extauthz.deploy.manifests import Object, manifest, to_yaml
+from extauthz.deploy.manifests import Object, manifest
+from extauthz.deploy.yaml_text import to_yaml
 
 _PROVIDER_NOTE = """\
 # Before you apply this, add the output of `extauthz render istio --mesh-config` to the mesh's MeshConfig.

@@ -4,7 +4,8 @@ from pathlib import PurePosixPath
 
 from extauthz.config.schema.fields import split_address
 from extauthz.config.schema.kubernetes_auth import PREFIX, KubernetesAuth
-from extauthz.deploy.manifests import Object, to_yaml
+from extauthz.deploy.manifests import Object
+from extauthz.deploy.yaml_text import to_yaml
 from extauthz.reviews.routes import ACCESS_REVIEW, TOKEN_REVIEW
 from extauthz.reviews.users import TENANT_KEY
 

@@ -6,7 +6,8 @@ what is plainly of the wrong type; the service judges the rest, and says so in t
 """
 
 from extauthz.config.schema.settings import API_VERSION, TenantSpec
-from extauthz.deploy.manifests import Object, to_yaml
+from extauthz.deploy.manifests import Object
+from extauthz.deploy.yaml_text import to_yaml
 
 _KEEP_UNKNOWN = {"x-kubernetes-preserve-unknown-fields": True}
 _CARRIED_OVER = ("enum", "pattern", "minimum", "maximum")

@@ -6,7 +6,8 @@ from extauthz.config.snapshot import Snapshot, Tenant
 from extauthz.deploy.kubernetes import isolation
 from extauthz.deploy.kubernetes.admission import admission_policies
 from extauthz.deploy.layout import Layout
-from extauthz.deploy.manifests import TENANT_LABEL, Object, in_order, manifest, present, to_yaml
+from extauthz.deploy.manifests import TENANT_LABEL, Object, in_order, manifest, present
+from extauthz.deploy.yaml_text import to_yaml
 
 OWNER_ROLE = "extauthz-tenant-owner"
 FLUX_ACCOUNT = "flux"
