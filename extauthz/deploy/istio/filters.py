@@ -140,16 +140,16 @@ def _misdirected_reply(layout: Layout) -> Object:
 
 
 def _route_patches(layout: Layout) -> Iterator[Object]:
-    modules = [(tenant, module) for tenant in layout.tenants for module in tenant.spec.modules.values()]
     # The catalogue's modules count too, so that the first tenant to enable one changes nothing here.
-    catalogue = layout.settings.modules.values()
-    limits = {module.max_stream_duration for module in (ModuleSpec(), *catalogue)}
-    limits.update(module.max_stream_duration for _, module in modules)
+    catalogue = layout.settings.modules
+    limits = {ModuleSpec().max_stream_duration, *rules.stream_limits(catalogue)}
+    shapes = {rules.InstanceShape.usual(module) for module in catalogue.values() if module.per_user}
+    for tenant in layout.tenants:
+        limits |= rules.stream_limits(tenant.spec.modules)
+        shapes |= rules.instance_shapes(tenant)
+
     for seconds in sorted(limits):
         yield _route_patch(rules.stream_rule_name(layout, seconds), {"route": _stream_limit(seconds)})
-
-    shapes = {rules.InstanceShape.usual(module) for module in catalogue if module.per_user}
-    shapes.update(rules.InstanceShape.of(tenant, module) for tenant, module in modules if module.per_user)
     for shape in sorted(shapes):
         picker = {"inline_cluster_specifier_plugin": _instance_picker(layout, shape)}
         yield _route_patch(shape.rule_name(layout), {"route": picker | _stream_limit(shape.seconds)})

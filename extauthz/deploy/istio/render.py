@@ -57,11 +57,9 @@ def tenant_objects(layout: Layout, tenant: Tenant) -> list[Object]:
 
 def shared_demands(layout: Layout, tenant: Tenant) -> set[Hashable]:
     """All that `shared_objects` takes from this tenant. They change only if the union of these sets does."""
-    demands: set[Hashable] = {"certificates"} if tenant.spec.certificates else set()
-    for module in tenant.spec.modules.values():
-        demands.add(module.max_stream_duration)
-        if module.per_user:
-            demands.add(rules.InstanceShape.of(tenant, module))
+    demands: set[Hashable] = {*rules.stream_limits(tenant.spec.modules), *rules.instance_shapes(tenant)}
+    if tenant.spec.certificates:
+        demands.add("certificates")
     own = {own_certificate(tenant)} - {
         layout.gateway.credential_name,
         layout.gateway.short_host_credential_name,

@@ -6,6 +6,7 @@ that an EnvoyFilter can find it by. Rules that need the same patch share a name,
 every tenant.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from extauthz.config.schema.modules import ModuleSpec
@@ -74,6 +75,20 @@ def module_rules(layout: Layout, tenant: Tenant, name: str, module: ModuleSpec) 
     if not module.per_user:
         return [to_upstream]
     instances = InstanceShape.of(tenant, module).rule_name(layout)
-    if module.upstream.service in (None, name):  # the patch can name that Service too, which saves a rule
+    if not _has_stream_rule(name, module):
         return [Forward(instances, *upstream, checked)]
     return [Forward(instances, *upstream, checked, needs_slug=True), to_upstream]
+
+
+def stream_limits(modules: Mapping[str, ModuleSpec]) -> set[int]:
+    """Of these modules' rules to their own upstream."""
+    return {each.max_stream_duration for name, each in modules.items() if _has_stream_rule(name, each)}
+
+
+def instance_shapes(tenant: Tenant) -> set[InstanceShape]:
+    return {InstanceShape.of(tenant, module) for module in tenant.spec.modules.values() if module.per_user}
+
+
+def _has_stream_rule(name: str, module: ModuleSpec) -> bool:
+    """The patch of a per-user rule can name the module's own Service too, if it has the module's name."""
+    return not module.per_user or module.upstream.service not in (None, name.lower())
