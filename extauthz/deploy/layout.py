@@ -9,6 +9,7 @@ from extauthz.config.schema.fields import split_address
 from extauthz.config.schema.modules import ModuleSpec
 from extauthz.config.schema.settings import Settings
 from extauthz.config.snapshot import Snapshot, Tenant
+from extauthz.deploy.manifests import in_order
 from extauthz.policy.http.hosts import matches_any
 
 HTTP_PORT, HTTPS_PORT = 80, 443
@@ -49,7 +50,7 @@ class Layout:
     """Raises InvalidConfig for a tenant that can be served, but not laid out in a cluster.
 
     With `lenient`, such a tenant is left out of `tenants` and explained in `problems`. Where two tenants want
-    one namespace, one of the ids in `established` keeps it. The tenants in `without` are not laid out.
+    one namespace, one of the ids in `established` keeps it.
     """
 
     def __init__(
@@ -59,16 +60,16 @@ class Layout:
         gateway_api: bool = False,
         lenient: bool = False,
         established: Collection[str] = (),
-        without: Collection[str] = (),
     ) -> None:
         self.settings = settings = snapshot.settings
         self.gateway = settings.gateway
+        self.gateway_labels = in_order(self.gateway.selector)
         self.gateway_api = gateway_api or self.gateway.api == "gatewayApi"
         self.auth_host = snapshot.auth_host
         self._tenant_at = snapshot.tenant_at
         self._auth_url = urlsplit(settings.auth_url)
         self.secure = self._auth_url.scheme == "https"
-        self.tenants = [snapshot.tenants[name] for name in sorted(snapshot.tenants) if name not in without]
+        self.tenants = [snapshot.tenants[name] for name in sorted(snapshot.tenants)]
         self.service_namespace = service_namespace(settings)
         self.service_host = self.host_of(self.gateway.service.name, self.service_namespace)
         self.service_labels = {"app.kubernetes.io/name": self.gateway.service.name}

@@ -17,7 +17,7 @@ from extauthz.deploy.gateway_parts import (
 )
 from extauthz.deploy.istio import rules
 from extauthz.deploy.layout import Layout
-from extauthz.deploy.manifests import Object, in_order, manifest
+from extauthz.deploy.manifests import Object, manifest
 
 _EXT_AUTHZ = "envoy.filters.http.ext_authz"
 _PEER_CERTIFICATE = "include_peer_certificate"
@@ -43,7 +43,7 @@ def gateway_filter(layout: Layout, *, whole: bool) -> Object:
         proxy = {"metadata": {"NAMESPACE": layout.gateway.namespace}}
         patch["match"] = {"context": "GATEWAY", "proxy": proxy, **patch["match"]}
     spec = {
-        "workloadSelector": {"labels": in_order(layout.gateway.selector)},
+        "workloadSelector": {"labels": layout.gateway_labels},
         "priority": 10,  # `istioctl analyze` asks for one beside MERGE
         "configPatches": patches,
     }

@@ -104,7 +104,7 @@ def _mesh_config_copy(layout: Layout) -> Object:
 def _custom_policy(layout: Layout) -> Object:
     name = layout.gateway.service.name
     spec = {
-        "selector": {"matchLabels": isolation.gateway_labels(layout)},
+        "selector": {"matchLabels": layout.gateway_labels},
         "action": "CUSTOM",
         "provider": {"name": name},
         # A list of hosts would be skipped for `Host: a.example.com:443`, which the routes still match.

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from extauthz.config.snapshot import Tenant
 from extauthz.deploy.istio import rules
 from extauthz.deploy.layout import HTTP_PORT, Layout, modules_of, own_certificate
-from extauthz.deploy.manifests import Object, as_label, in_order, manifest, present
+from extauthz.deploy.manifests import Object, as_label, manifest, present
 from extauthz.policy.http.hosts import matches_any
 
 NETWORKING = "networking.istio.io/v1"
@@ -71,7 +71,7 @@ def _gateway(layout: Layout, secret: str, owner: str | None = None) -> Object:
 
 
 def gateway_with(layout: Layout, name: str, servers: list[Object], tenant: str | None = None) -> Object:
-    spec = {"selector": in_order(layout.gateway.selector), "servers": servers}
+    spec = {"selector": layout.gateway_labels, "servers": servers}
     return manifest(NETWORKING, "Gateway", name, layout.gateway.namespace, tenant=tenant, spec=spec)
 
 

@@ -27,10 +27,6 @@ _CHECK_METHOD = "/envoy.service.auth.v3.Authorization/Check"
 _STRICT = {"mtls": {"mode": "STRICT"}}
 
 
-def gateway_labels(layout: Layout) -> dict[str, str]:
-    return in_order(layout.gateway.selector)
-
-
 def service_guards(layout: Layout) -> Iterator[Object]:
     name, namespace = layout.gateway.service.name, layout.service_namespace
     selector = {"matchLabels": layout.service_labels}
@@ -147,7 +143,7 @@ def _pods(namespace: str, labels: dict[str, str] | None = None) -> Object:
 
 
 def _gateway_pods(layout: Layout) -> Object:
-    return {"from": [_pods(layout.gateway.namespace, gateway_labels(layout))]}
+    return {"from": [_pods(layout.gateway.namespace, layout.gateway_labels)]}
 
 
 def _monitoring(layout: Layout) -> list[Object]:

@@ -75,8 +75,8 @@ def test_a_tenants_certificate_that_serves_another_has_one_gateway_for_both(tmp_
 
 
 def test_a_lenient_layout_leaves_out_the_newcomer_that_wants_a_taken_namespace(tmp_path):
-    tenants = {"a": {"namespace": "b"}, "b": {}, "c": {}}
-    layout = laid_out(tmp_path, tenants, lenient=True, established={"b"}, without={"c"})
+    tenants = {"a": {"namespace": "b"}, "b": {}}
+    layout = laid_out(tmp_path, tenants, lenient=True, established={"b"})
     assert ([tenant.id for tenant in layout.tenants], list(layout.problems)) == (["b"], ["a"])
 
 

@@ -42,7 +42,7 @@ class Mesh:
         self.folder = Path(folder)
         self.cluster = Cluster(self.folder / "cluster")
         self.authority = Pair.root(self.folder, "test root")
-        self.xds_port, self._http_port, self._monitoring_port = free_port(), free_port(), free_port()
+        self.xds_port, self._http_port = free_port(), free_port()
         self._exits = ExitStack()
 
     def __enter__(self):
@@ -70,7 +70,7 @@ class Mesh:
             f"--secureGRPCAddr=127.0.0.1:{free_port()}",
             f"--httpAddr=127.0.0.1:{self._http_port}",
             f"--httpsAddr=127.0.0.1:{free_port()}",
-            f"--monitoringAddr=127.0.0.1:{self._monitoring_port}",
+            f"--monitoringAddr=127.0.0.1:{free_port()}",
             *("--ctrlz_address=127.0.0.1", "--ctrlz_port=0"),
         ]
         return Process(command, self.folder / "istiod.log", _ENVIRONMENT, cwd=home)
@@ -78,15 +78,6 @@ class Mesh:
     def _is_ready(self):
         with suppress(httpx.TransportError):
             return httpx.get(f"http://127.0.0.1:{self._http_port}/ready", trust_env=False).is_success
-
-    def cpu_seconds(self):
-        """What istiod has used so far."""
-        text = httpx.get(
-            f"http://127.0.0.1:{self._monitoring_port}/metrics", trust_env=False, timeout=60
-        ).text
-        return next(
-            float(line.split()[1]) for line in text.splitlines() if line.startswith("process_cpu_sec")
-        )
 
     def configure(self, mesh_config):
         """Sets MeshConfig from YAML text. No application here has a sidecar, so mutual TLS is off."""
