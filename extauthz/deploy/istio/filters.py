@@ -7,7 +7,6 @@ the first two into the filter chain of every TLS Secret, at a cost for each nest
 import copy
 from collections.abc import Collection, Iterator
 
-from extauthz.config.schema.modules import ModuleSpec
 from extauthz.deploy.gateway_parts import (
     EXTENSIONS,
     REQUEST_HEADERS_KIB,
@@ -142,7 +141,7 @@ def _misdirected_reply(layout: Layout) -> Object:
 def _route_patches(layout: Layout) -> Iterator[Object]:
     # The catalogue's modules count too, so that the first tenant to enable one changes nothing here.
     catalogue = layout.settings.modules
-    limits = {ModuleSpec().max_stream_duration, *rules.stream_limits(catalogue)}
+    limits = {rules.USUAL_STREAM_LIMIT, *rules.stream_limits(catalogue)}
     shapes = {rules.InstanceShape.usual(module) for module in catalogue.values() if module.per_user}
     for tenant in layout.tenants:
         limits |= rules.stream_limits(tenant.spec.modules)

@@ -58,6 +58,7 @@ def tenant_objects(layout: Layout, tenant: Tenant) -> list[Object]:
 def shared_demands(layout: Layout, tenant: Tenant) -> set[Hashable]:
     """All that `shared_objects` takes from this tenant. They change only if the union of these sets does."""
     demands: set[Hashable] = {*rules.stream_limits(tenant.spec.modules), *rules.instance_shapes(tenant)}
+    demands.discard(rules.USUAL_STREAM_LIMIT)
     if tenant.spec.certificates:
         demands.add("certificates")
     own = {own_certificate(tenant)} - {

@@ -20,6 +20,7 @@ NO_MODULE = "no-module"
 TO_HTTPS = "to-https"
 AUTH = "auth"
 INSTANCES = "instances"
+USUAL_STREAM_LIMIT = ModuleSpec().max_stream_duration  # its patch is always rendered
 # The rules that answer by themselves, with their status and text.
 ANSWERS = {OUT_OF_DATE: (503, OUT_OF_DATE_TEXT), NO_MODULE: (404, "Nothing is routed at this address.")}
 
