@@ -139,14 +139,6 @@ class Crowd:
 
         wait_until(lambda: time.monotonic() > since and asked(), "every session to be checked")
 
-    def wait_for_checks_in_flight(self):
-        now = time.monotonic()
-
-        def answered():
-            return all(sent > now for each in self.live if each for sent in each.pending.copy().values())
-
-        wait_until(answered, "the checks in flight")
-
     def sign_in(self, number):
         session = Session(number)
         permissions = ["datalab"] * session.permitted

@@ -46,11 +46,18 @@ class Faults:
     def kill_replica(self):
         """Nothing can save a rotated token that dies with its replica, so the provider stops rotating."""
         self._provider.rotate_refresh_tokens = False
-        self._crowd.wait_for_checks_in_flight()
+        earlier = self._lock_holders()
+        wait_until(
+            lambda: earlier.isdisjoint(self._lock_holders()), "the refreshes that may have rotated", 60
+        )
         replica = self._random.choice(self._system.replicas)
         replica.process.kill()
         replica.start()
         self._provider.rotate_refresh_tokens = True  # by now it has carried out the dead replica's last calls
+
+    def _lock_holders(self):
+        clients = [node.client for node in self._cluster.primaries()]
+        return {client.get(key) for client in clients for key in client.keys("*:lock:*")} - {None}
 
     def restart_replica(self):
         replica = self._random.choice(self._system.replicas)

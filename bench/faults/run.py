@@ -16,7 +16,8 @@ from bench.faults.system import System
 from extauthz.sessions.lock import LOCK_SECONDS
 
 _LOGINS_AT_ONCE = 4
-_LOGOUT_EVERY = 0.25
+_LOGOUTS_AT_ONCE = 3  # so that a tenant's outage does not stop them all
+_LOGOUT_EVERY = 0.75
 _WRONG_ANSWERS_SHOWN = 20
 
 
@@ -64,9 +65,9 @@ async def _with_traffic(plan, system):
     try:
         await asyncio.to_thread(_sign_everyone_in, plan, crowd)
         tasks.append(asyncio.create_task(crowd.keep_checking(plan.pause)))
-        _, faults = await asyncio.gather(
-            asyncio.to_thread(_come_and_go, plan, crowd, stop),
+        faults, *_ = await asyncio.gather(
             asyncio.to_thread(_break_things, plan, system, crowd, stop),
+            *(asyncio.to_thread(_come_and_go, plan, crowd, stop, first) for first in range(_LOGOUTS_AT_ONCE)),
         )
         return crowd, faults
     finally:
@@ -81,11 +82,11 @@ def _sign_everyone_in(plan, crowd):
         list(pool.map(crowd.sign_in, range(plan.sessions)))
 
 
-def _come_and_go(plan, crowd, stop):
+def _come_and_go(plan, crowd, stop, first):
     """Only a tenth of the users do, so that the other sessions live through every fault."""
-    choices = random.Random(plan.seed)
+    choices = random.Random(plan.seed + first)
     while not stop.wait(_LOGOUT_EVERY):
-        number = choices.randrange(plan.sessions // 10)
+        number = choices.randrange(first, plan.sessions // 10, _LOGOUTS_AT_ONCE)
         crowd.sign_out(number)
         crowd.sign_in(number)
 

@@ -288,9 +288,9 @@ class FakeProvider(Switches):
         login = self._refresh.get(token)
         if not login or login.revoked or login.client_id != client_id:
             return 400, {"error": "invalid_grant"}
-        if self.rotate_refresh_tokens:
+        if rotating := self.rotate_refresh_tokens:  # read once, since another thread may change it
             self._spent[token] = self._refresh.pop(token)
-        return 200, self._tokens(login, refreshing=True)
+        return 200, self._tokens(login, refreshing=True, rotating=rotating)
 
     def _answer_revoke(self, given):
         if not self._authenticate(given):
@@ -339,13 +339,13 @@ class FakeProvider(Switches):
             return None
         return client_id
 
-    def _tokens(self, login, refreshing):
+    def _tokens(self, login, refreshing, rotating=False):
         reply = {
             "token_type": "Bearer",
             "access_token": _issue(self._access, "access", login),
             "expires_in": self.access_token_lifetime,
         }
-        if self.refresh_tokens and (self.rotate_refresh_tokens or not refreshing):
+        if self.refresh_tokens and (rotating or not refreshing):
             reply["refresh_token"] = _issue(self._refresh, "refresh", login)
         if self.id_token_at_refresh or not refreshing:
             claims = self._claims_of(login)
