@@ -95,7 +95,7 @@ class Administration(Grants, Blocks):
         """Newest first. With `subject`, what that user did or had done to them. Such a page looks at
         a bounded part of the trail, so it can be short or empty and still have a next one."""
         trail, limit = self._people.audit, checked_limit(limit)
-        await trail.flush(self._tenant)
+        await trail.backlog.flush(self._tenant.realm)
         if not subject:
             return Page(*await trail.page(self._keys, self._tenant, after, limit, since))
         found: list[AuditEntry] = []

@@ -43,7 +43,7 @@ class Scope:
         """`about` can have a `module` and a `detail`."""
         trail, actor = self._people.audit, self._actor.name
         trail.record(self._keys, self._tenant, action, actor=actor, subject=subject, reason=reason, **about)
-        await trail.flush(self._tenant)
+        await trail.backlog.flush(self._tenant.realm)
 
     @asynccontextmanager
     async def _changing(

@@ -32,9 +32,10 @@ class SingleFlight(Generic[T]):
         if not task.cancelled():
             task.exception()  # if every waiter has left, asyncio would log it as never retrieved
 
-    async def finish(self, seconds: float) -> None:
-        if self._tasks:
-            await asyncio.wait(self._tasks.values(), timeout=seconds)
+    async def finish(self, seconds: float, key: Hashable = None) -> None:
+        """Waits for the work of one key, or else of all."""
+        if tasks := [task for each, task in self._tasks.items() if key in (None, each)]:
+            await asyncio.wait(tasks, timeout=seconds)
 
     async def cancel(self) -> None:
         if cancelled := [task for task in self._tasks.values() if task.cancel()]:

@@ -66,9 +66,6 @@ class AuditTrail:
             self._visited_at[seen] = now
             self.record(keys, tenant, VISIT, actor=guest, subject=guest, module=module, reason=rule)
 
-    async def flush(self, tenant: Tenant | None = None) -> None:
-        await self.backlog.flush(tenant.realm if tenant else None)
-
     async def _write(self, realm: str, batch: list[tuple[Table, Write]]) -> None:
         for table in {table for table, _ in batch}:
             await self._store.write_rows(realm, table, [write for each, write in batch if each is table])

@@ -6,6 +6,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from typing import Generic, TypeVar
 
+from extauthz.common.single_flight import SingleFlight
 from extauthz.policy.reasons import Refusal
 from extauthz.telemetry.logs import describe_exception, log
 
@@ -26,7 +27,7 @@ class Backlog(Generic[T]):
         self._name = name
         self._write = write
         self._waiting: dict[str, list[T]] = {}
-        self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._drains: SingleFlight[None] = SingleFlight()
         self._size = 0
         self._is_dropping = False
 
@@ -40,35 +41,29 @@ class Backlog(Generic[T]):
             return
         self._size += 1
         self._waiting.setdefault(realm, []).append(item)
-        if realm not in self._tasks:
+        if not self._drains.running(realm):
             # An empty context keeps these calls out of the trace of the request that happened to be first.
-            self._tasks[realm] = asyncio.create_task(self._drain(realm), context=contextvars.Context())
+            contextvars.Context().run(self._drains.start, realm, lambda: self._drain(realm))
 
     async def _drain(self, realm: str) -> None:
-        try:
-            await asyncio.sleep(_GATHER_SECONDS)
-            while batch := self._waiting[realm][:_BATCH]:
-                try:
-                    await self._write(realm, batch)
-                except Refusal:
-                    await asyncio.sleep(_RETRY_SECONDS)
-                    continue
-                except Exception as error:
-                    log("background_failure", logging.ERROR, cause=describe_exception(error))
-                del self._waiting[realm][: len(batch)]
-                self._size -= len(batch)
-            del self._waiting[realm]
-            self._is_dropping &= self._size > 0
-        finally:
-            del self._tasks[realm]
+        await asyncio.sleep(_GATHER_SECONDS)
+        while batch := self._waiting[realm][:_BATCH]:
+            try:
+                await self._write(realm, batch)
+            except Refusal:
+                await asyncio.sleep(_RETRY_SECONDS)
+                continue
+            except Exception as error:
+                log("background_failure", logging.ERROR, cause=describe_exception(error))
+            del self._waiting[realm][: len(batch)]
+            self._size -= len(batch)
+        del self._waiting[realm]
+        self._is_dropping &= self._size > 0
 
     async def flush(self, realm: str | None = None) -> None:
         """Waits until all is written, or for a few seconds if the store does not take it."""
-        if tasks := [task for name, task in self._tasks.items() if realm in (None, name)]:
-            await asyncio.wait(tasks, timeout=_FLUSH_SECONDS)
+        await self._drains.finish(_FLUSH_SECONDS, realm)
 
     async def close(self) -> None:
         await self.flush()
-        for task in (tasks := list(self._tasks.values())):
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await self._drains.cancel()
