@@ -120,7 +120,18 @@ class BearerJwts(Authenticator):
         """`iss` and `aud` choose among the tenant's entries, if they are given."""
         if (tenant := snapshot.tenants.get(who.tenant)) is None or tenant not in snapshot.admitted(site):
             return None
-        return described_bearer(site, tenant, who)
+        refusals = []
+        for _, bearer in tenant.spec.token_verifiers():
+            audiences = set(values(who.claims, bearer.audience_claim) or bearer.audience)
+            issuer = canonical_issuer(who.claims.get("iss", bearer.issuer))
+            if bearer.issuer in (None, issuer) and audiences & set(bearer.audience):
+                try:
+                    caller = bearer_caller(tenant, bearer, who.claims)
+                    return Identity(caller, caller.id_in(site.tenant), False, "authorization")
+                except Refusal as refusal:
+                    refusals.append(refusal)
+        detail = f"No bearer entry of {tenant.name} has this iss and aud."
+        raise gravest([*refusals, Refusal(Reason.INVALID_CREDENTIALS, detail)])
 
 
 async def bearer_identity(
@@ -155,21 +166,6 @@ async def bearer_identity(
         identity.caller = replace(caller, other_names=subject.names_besides(caller))
         identity.subject_key = subject.key
     return identity
-
-
-def described_bearer(site: Site, tenant: Tenant, who: Description) -> Identity:
-    refusals = []
-    for _, bearer in tenant.spec.token_verifiers():
-        audiences = set(values(who.claims, bearer.audience_claim) or bearer.audience)
-        issuer = canonical_issuer(who.claims.get("iss", bearer.issuer))
-        if bearer.issuer in (None, issuer) and audiences & set(bearer.audience):
-            try:
-                caller = bearer_caller(tenant, bearer, who.claims)
-                return Identity(caller, caller.id_in(site.tenant), False, "authorization")
-            except Refusal as refusal:
-                refusals.append(refusal)
-    unmatched = Refusal(Reason.INVALID_CREDENTIALS, f"No bearer entry of {tenant.name} has this iss and aud.")
-    raise gravest([*refusals, unmatched])
 
 
 async def first_accepted(attempts: Iterable[Awaitable[Identity | None]]) -> Identity | None:

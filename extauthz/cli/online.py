@@ -8,7 +8,7 @@ from typing import TypeVar
 import click
 
 from extauthz.admin.values import AdminError
-from extauthz.clients.kubernetes import KubernetesError
+from extauthz.clients.kubernetes.errors import KubernetesError
 from extauthz.common.text import printable
 from extauthz.config.problems import did_you_mean
 from extauthz.config.snapshot import Snapshot, Tenant

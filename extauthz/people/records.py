@@ -30,10 +30,6 @@ _SHARERS = 20  # of one email address
 _Note = tuple[Keys, SealedTable[UserRecord], str, UserRecord]
 
 
-def guest_key(home: Tenant, subject: str) -> str:
-    return f"{home.id}:{subject}"
-
-
 class UserRecords:
     def __init__(self, store: TableStore) -> None:
         self._store = store
@@ -52,7 +48,7 @@ class UserRecords:
     def note_use(
         self, keys: Keys, host: Tenant, home: Tenant, subject: str, name: str, module: str, now: float
     ) -> None:
-        table, key = (self.members, subject) if host is home else (self.guests, guest_key(home, subject))
+        table, key = (self.members, subject) if host is home else (self.guests, f"{home.id}:{subject}")
         if self._is_news((host.realm, key, module), now, USE_SECONDS):
             self.backlog.add(
                 host.realm, (keys, table, key, UserRecord(name, home.id, last_use={module: now}))

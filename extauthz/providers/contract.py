@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from extauthz.policy.claims import Claims
-from extauthz.policy.reasons import SET_UP_FAULT as SET_UP_FAULT
 
 GOOGLE = "https://accounts.google.com"
 

@@ -1,7 +1,7 @@
 """The real adapter for each port."""
 
 from extauthz.clients.keystone.api import KeystoneApi
-from extauthz.clients.oidc import OidcProviders
+from extauthz.clients.oidc.providers import OidcProviders
 from extauthz.clients.store import open_store
 from extauthz.config.snapshot import Snapshot
 from extauthz.runtime.wiring import Ports

@@ -15,7 +15,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from extauthz.clients.kubernetes import TenantWatcher
+from extauthz.clients.kubernetes.watcher import TenantWatcher
 from extauthz.common.short_lived import ShortLivedStore
 from extauthz.config.schema.settings import Settings
 from extauthz.config.snapshot import Snapshot, Tenant

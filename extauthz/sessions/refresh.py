@@ -19,9 +19,9 @@ from dataclasses import replace
 from extauthz.common.single_flight import SingleFlight
 from extauthz.config.snapshot import Snapshot, Tenant
 from extauthz.policy.claims import Claims
-from extauthz.policy.reasons import Reason, Refusal
+from extauthz.policy.reasons import SET_UP_FAULT, Reason, Refusal
 from extauthz.providers.claims import client_of, id_token_expiry, unverified_claims, user_info
-from extauthz.providers.contract import SET_UP_FAULT, GrantRejected, InvalidToken, Providers, Tokens
+from extauthz.providers.contract import GrantRejected, InvalidToken, Providers, Tokens
 from extauthz.sessions.lock import not_renewed, session_lock
 from extauthz.sessions.record import Session
 from extauthz.sessions.renewed_claims import renewed_claims

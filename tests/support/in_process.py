@@ -20,7 +20,7 @@ from urllib.parse import urlsplit
 
 from extauthz.api.headers import check_headers
 from extauthz.clients.keystone.api import KeystoneApi
-from extauthz.clients.oidc import OidcProviders
+from extauthz.clients.oidc.providers import OidcProviders
 from extauthz.clients.store.memory.store import MemoryStore
 from extauthz.config.compiling.inheritance import merge
 from extauthz.config.sources.loading import load

@@ -3,8 +3,3 @@
 A watch outlasts every outage, and no failure shows a credential. After a 429, nothing is sent until
 `Retry-After` is over, and a watch goes on where it was.
 """
-
-from extauthz.clients.kubernetes.errors import KubernetesError
-from extauthz.clients.kubernetes.watcher import TenantWatcher
-
-__all__ = ["KubernetesError", "TenantWatcher"]

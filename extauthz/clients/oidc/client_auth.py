@@ -1,6 +1,5 @@
 """How a client proves itself at the token endpoint (OpenID Connect Core 1.0, 9)."""
 
-import base64
 import json
 import secrets
 from collections.abc import Mapping
@@ -17,6 +16,7 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from extauthz.clients.oidc import signatures
 from extauthz.clients.oidc.errors import set_up_wrongly
+from extauthz.common.sealing import as_text
 from extauthz.providers.contract import Client
 
 _ASSERTION_TYPE = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
@@ -56,7 +56,7 @@ def _thumbprints(text: str, key: Any) -> dict[str, str]:
     except ValueError:
         return {}
     return {
-        name: base64.urlsafe_b64encode(certificate.fingerprint(algorithm)).decode().rstrip("=")
+        name: as_text(certificate.fingerprint(algorithm))
         for certificate in certificates
         if certificate.public_key() == key.public_key()
         for name, algorithm in (("x5t", hashes.SHA1()), ("x5t#S256", hashes.SHA256()))

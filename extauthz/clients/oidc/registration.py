@@ -4,8 +4,8 @@ Providers differ in how they report a mistake, so only a clear refusal is an err
 proves nothing is a warning, or is passed over.
 """
 
-import secrets
 from collections.abc import Awaitable, Callable, Mapping
+from secrets import token_urlsafe
 from urllib.parse import parse_qsl, urljoin, urlsplit
 
 from extauthz.clients.http import Reply
@@ -44,7 +44,7 @@ class Registration:
     async def _credentials(self) -> None:
         """A provider that accepts the client refuses the made-up code instead."""
         try:
-            await self._providers.exchange_code(self._client, _random(), _random())
+            await self._providers.exchange_code(self._client, token_urlsafe(), token_urlsafe())
         except Refusal as refusal:
             if refusal.detail == SET_UP_FAULT:
                 self._refusal = refusal.cause
@@ -60,7 +60,7 @@ class Registration:
     async def _authorization(self) -> Finding | None:
         client = self._client
         url = await self._providers.authorization_url(
-            client, state=_random(), nonce=_random(), verifier=_random(), prompt="none"
+            client, state=token_urlsafe(), nonce=token_urlsafe(), verifier=token_urlsafe(), prompt="none"
         )
         reply = await self._open(url)
         if reply.status in (400, 401, 404):
@@ -114,7 +114,3 @@ def _returned_to(redirect_uri: str, reply: Reply) -> Mapping[str, str]:
 def _said(reply: Reply) -> str:
     words = quoted(fields_of(reply))
     return f"it answered {reply.status}" + (f" with {words}" if words else "")
-
-
-def _random() -> str:
-    return secrets.token_urlsafe(32)

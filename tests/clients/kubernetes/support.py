@@ -6,7 +6,7 @@ import contextlib
 import itertools
 import time
 
-from extauthz.clients.kubernetes import TenantWatcher
+from extauthz.clients.kubernetes.watcher import TenantWatcher
 from extauthz.config.sources.resources import ResourceStatus
 
 CRD = """

@@ -5,7 +5,9 @@ import sys
 
 import pytest
 
-from extauthz.clients.kubernetes import KubernetesError, TenantWatcher, api, errors
+from extauthz.clients.kubernetes import api, errors
+from extauthz.clients.kubernetes.errors import KubernetesError
+from extauthz.clients.kubernetes.watcher import TenantWatcher
 from tests.clients.kubernetes.support import READ, SERVING, WRITE, Namespace, catch_up, until
 
 

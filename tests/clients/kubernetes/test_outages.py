@@ -3,7 +3,8 @@
 import asyncio
 import contextlib
 
-from extauthz.clients.kubernetes import KubernetesError, api
+from extauthz.clients.kubernetes import api
+from extauthz.clients.kubernetes.errors import KubernetesError
 from tests.clients.kubernetes.support import (
     SERVING,
     catch_up,

@@ -6,7 +6,8 @@ from datetime import datetime
 
 import pytest
 
-from extauthz.clients.kubernetes import TenantWatcher, api, status
+from extauthz.clients.kubernetes import api, status
+from extauthz.clients.kubernetes.watcher import TenantWatcher
 from extauthz.config.sources.resources import ResourceStatus
 from tests.clients.kubernetes.support import BROKEN, SERVING, catch_up, until
 

@@ -1,6 +1,7 @@
 """The source follows Tenants, and the Secrets that they name."""
 
-from extauthz.clients.kubernetes import TenantWatcher, api
+from extauthz.clients.kubernetes import api
+from extauthz.clients.kubernetes.watcher import TenantWatcher
 from tests.clients.kubernetes.support import Namespace, catch_up, until, using
 
 

@@ -2,7 +2,7 @@ import socket
 
 import pytest
 
-from extauthz.clients.oidc import OidcProviders
+from extauthz.clients.oidc.providers import OidcProviders
 from tests.clients.oidc.helpers import Clock, client_of
 from tests.support.fake_provider import FakeProvider
 

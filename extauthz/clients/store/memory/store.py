@@ -1,6 +1,7 @@
-"""The store of a single process. No method yields to the event loop, so each is atomic."""
+"""The store of a single process. No method yields to the event loop midway, so each is atomic."""
 
 import asyncio
+import heapq
 import math
 import time
 from collections import defaultdict
@@ -233,8 +234,13 @@ class MemoryStore(MemoryTables):
     async def take(self, realm: str, kind: str, key: str) -> bytes | None:
         return self._realm(realm).values[kind].pop(key)
 
-    def _user_ids(self, realm: str) -> dict[str, str]:
-        return self._realm(realm).users
+    async def page_users(
+        self, realm: str, containing: str, after: str, limit: int
+    ) -> tuple[list[tuple[str, str]], int]:
+        await asyncio.sleep(0)
+        users = self._realm(realm).users
+        keys = heapq.nsmallest(limit, (key for key in users if key > after and containing in key))
+        return [(key, users[key]) for key in keys], len(users)
 
     async def purge(self, realm: str) -> int:
         had_anything = not self._realm(realm).is_empty() or bool(self._tables.get(realm))

@@ -2,7 +2,6 @@
 
 import asyncio
 import bisect
-import heapq
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -49,14 +48,11 @@ class RealmTables:
 
 
 class MemoryTables:
-    """The part of `MemoryStore` that is a `TableStore`."""
+    """The part of `MemoryStore` that keeps the tables of a `TableStore`."""
 
     _clock: Clock
     _listeners: list[RevocationListener]
     _tables: defaultdict[str, RealmTables]
-
-    def _user_ids(self, realm: str) -> dict[str, str]:
-        raise NotImplementedError
 
     def _rows(self, realm: str, table: Table) -> _Rows:
         rows = self._tables[realm].rows[table.name]
@@ -100,11 +96,3 @@ class MemoryTables:
 
     async def standing_version(self, realm: str) -> bytes | None:
         return self._tables[realm].version
-
-    async def page_users(
-        self, realm: str, containing: str, after: str, limit: int
-    ) -> tuple[list[tuple[str, str]], int]:
-        await asyncio.sleep(0)
-        users = self._user_ids(realm)
-        keys = heapq.nsmallest(limit, (key for key in users if key > after and containing in key))
-        return [(key, users[key]) for key in keys], len(users)
