@@ -3,7 +3,7 @@
 import ipaddress
 from typing import Annotated
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
 from extauthz.config.schema.fields import (
     Address,
@@ -15,6 +15,7 @@ from extauthz.config.schema.fields import (
     Port,
     Text,
     accepted_by,
+    satisfying,
     split_address,
 )
 from extauthz.policy.http import hosts
@@ -37,18 +38,11 @@ def split_endpoint(value: str) -> tuple[str, int]:
     raise ValueError(f"{value!r} is not an endpoint; write host:port, as in 10.0.0.7:8080 or app.internal:80")
 
 
-def _check_ip(value: str) -> str:
-    if not is_ip(value):
-        raise ValueError(f"{value!r} is not an IP address; write it with no port, as in 0.0.0.0")
-    return value
-
-
-def _check_loopback(value: str) -> str:
-    if not hosts.is_loopback(split_address(value)[0]):
-        raise ValueError(f"{value!r} is not on loopback; Envoy's admin interface has no access control")
-    return value
-
-
+_IpOnly = satisfying(is_ip, "is not an IP address; write it with no port, as in 0.0.0.0")
+_OnLoopback = satisfying(
+    lambda address: hosts.is_loopback(split_address(address)[0]),
+    "is not on loopback; Envoy's admin interface has no access control",
+)
 Endpoint = Annotated[str, accepted_by(split_endpoint)]
 
 
@@ -70,11 +64,11 @@ class EnvoyTls(Model):
 
 
 class EnvoySettings(Model):
-    address: Annotated[str, AfterValidator(_check_ip)] | None = None
+    address: Annotated[str, _IpOnly] | None = None
     """Where to listen. Default: 127.0.0.1 for a domain under localhost, else 0.0.0.0."""
     port: Port | None = None
     """Default: the ports of appPort and authUrl."""
-    admin: Annotated[Address, AfterValidator(_check_loopback)] | None = None
+    admin: Annotated[Address, _OnLoopback] | None = None
     access_log: bool = True
     tls: EnvoyTls | None = None
     replicas: Many[Replica] = ()

@@ -63,15 +63,17 @@ def _plain_class(model: type) -> type:
     return type(model.__name__, (), {})
 
 
-def matching(pattern: str, advice: str) -> AfterValidator:
-    compiled = re.compile(pattern)
-
+def satisfying(test: Callable[[str], object], complaint: str) -> AfterValidator:
     def check(value: str) -> str:
-        if not compiled.fullmatch(value):
-            raise ValueError(f"{value!r} is not {advice}")
+        if not test(value):
+            raise ValueError(f"{value!r} {complaint}")
         return value
 
     return AfterValidator(check)
+
+
+def matching(pattern: str, advice: str) -> AfterValidator:
+    return satisfying(re.compile(pattern).fullmatch, f"is not {advice}")
 
 
 def accepted_by(parse: Callable[[str], object]) -> AfterValidator:
@@ -127,12 +129,6 @@ def _check_origin(value: str) -> str:
     if url.path.strip("/") or "*" in value:
         raise ValueError(f"{value!r} is not an origin; write scheme://host[:port], with no path or wildcard")
     return hosts.origin(url.scheme, url.hostname or "", url.port)
-
-
-def _check_secure(value: str) -> str:
-    if not hosts.is_secure_url(value):
-        raise ValueError(f"{value!r} must be https://, or http:// on loopback; see also internalUrl")
-    return value
 
 
 def _check_host(value: str) -> str:
@@ -198,8 +194,9 @@ Duration = Annotated[
 PositiveDuration = Annotated[Duration, AfterValidator(_not_zero)]
 Url = Annotated[str, AfterValidator(_check_url)]
 UrlWithQuery = Annotated[str, accepted_by(lambda value: _check_url(value.partition("?")[0]))]
-IssuerUrl = Annotated[Url, AfterValidator(_check_secure)]
-KeysUrl = Annotated[UrlWithQuery, AfterValidator(_check_secure)]
+_Secure = satisfying(hosts.is_secure_url, "must be https://, or http:// on loopback; see also internalUrl")
+IssuerUrl = Annotated[Url, _Secure]
+KeysUrl = Annotated[UrlWithQuery, _Secure]
 Origin = Annotated[str, AfterValidator(_check_origin)]
 ProxyUrl = Annotated[Origin, matching("http://.*", "a proxy's address; write http://host:port")]
 Host = Annotated[str, AfterValidator(_check_host)]
