@@ -7,17 +7,14 @@ from dataclasses import replace
 from extauthz.authenticators.contract import Identity
 from extauthz.check.stages import Stages
 from extauthz.common.turns import Turns
+from extauthz.people.openings import FRONT_PAGE, FRONT_PATH
 from extauthz.policy.access import Access
 from extauthz.policy.callers import Caller
-from extauthz.policy.http.messages import Request
-from extauthz.policy.http.paths import read_path
 from extauthz.policy.reasons import Reason, Refusal
 from extauthz.policy.rules import Rule, RuleSet
 from extauthz.policy.truth import Unknown
 from extauthz.traffic.visit import Visit
 
-_FRONT_PAGE = Request("", "GET", "", "/", {})
-_ROOT = read_path("/")
 _ANY_ROLES = Unknown(Refusal(Reason.INTERNAL_ERROR))
 
 
@@ -40,7 +37,7 @@ class UsableModules:
             async with turns.step():
                 with suppress(Refusal):
                     Access(replace(site, rules=rules), platform, caller, roles, now, grants).decide(
-                        _FRONT_PAGE, _ROOT
+                        FRONT_PAGE, FRONT_PATH
                     )
                     usable.append(name)
         return sorted(usable)
@@ -53,6 +50,6 @@ def _relevant(rules: RuleSet, tenant: str, caller: Caller, now: float) -> RuleSe
         return rule.applies(tenant, next(iter(rule.modules), ""), caller, _ANY_ROLES, now) is not False
 
     return RuleSet(
-        allow=tuple(rule for rule in rules.allow if rule.opens(_FRONT_PAGE, _ROOT) and can_apply(rule)),
-        deny=tuple(rule for rule in rules.deny if rule.closes(_FRONT_PAGE, _ROOT) and can_apply(rule)),
+        allow=tuple(rule for rule in rules.allow if rule.opens(FRONT_PAGE, FRONT_PATH) and can_apply(rule)),
+        deny=tuple(rule for rule in rules.deny if rule.closes(FRONT_PAGE, FRONT_PATH) and can_apply(rule)),
     )

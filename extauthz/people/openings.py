@@ -14,8 +14,8 @@ from extauthz.policy.reasons import Reason, Refusal
 from extauthz.policy.rules import Roles, RuleSet
 from extauthz.policy.sites import Site
 
-_FRONT_PAGE = Request("", "GET", "", "/", {})
-_ROOT = read_path("/")
+FRONT_PAGE = Request("", "GET", "", "/", {})
+FRONT_PATH = read_path("/")
 _NOT_ADMITTED = (Reason.MISSING_PERMISSION, Reason.WRONG_TENANT)
 
 
@@ -38,7 +38,7 @@ async def opening(
         roles, _ = await keystone.roles(snapshot, site, caller, None)
     access = Access(site, snapshot.platform, caller, roles, now, as_rules(grants, site.module.id))
     try:
-        label = access.decide(_FRONT_PAGE, _ROOT)
+        label = access.decide(FRONT_PAGE, FRONT_PATH)
     except Refusal as refusal:
         if refusal.reason in _NOT_ADMITTED:
             narrow = access.allowing_rules
