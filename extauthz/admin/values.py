@@ -61,9 +61,8 @@ class Right:
     source: str  # if allowed: permission, membership, rule or grant. Otherwise the refusal's reason
     detail: str = ""  # the permission, the rule's label, or the grant's reason
     partial: bool = False  # a rule opens some paths or methods, and not the front page
-    grant: GrantView | None = (
-        None  # it is here even if the right comes from elsewhere, or a deny overrides it
-    )
+    # It is here even if the right comes from elsewhere, or a deny overrides it.
+    grant: GrantView | None = None
     last_use: float | None = None
 
 

@@ -56,9 +56,8 @@ class Identity:
     # It names a person of the caller's tenant for good, through renames and a provider's move. Sessions and
     # bearer JWTs of the tenant's own provider have one.
     subject_key: str | None = None
-    weigh: Callable[[int], None] | None = (
-        None  # tells the cache that holds it how many bytes `admission` takes
-    )
+    # It tells the cache that holds the identity how many bytes `admission` takes.
+    weigh: Callable[[int], None] | None = None
     admission: Admission | None = None  # the check keeps it here, so that it is cached with the identity
 
 

@@ -78,9 +78,8 @@ class KeystoneTokens(Authenticator):
 
     @classmethod
     def described(cls, snapshot: Snapshot, site: Site, who: Description) -> Identity | None:
-        if (tenant := snapshot.tenants.get(who.tenant)) is None or tenant not in token_verifiers(
-            snapshot, site
-        ):
+        tenant = snapshot.tenants.get(who.tenant)
+        if tenant is None or tenant not in token_verifiers(snapshot, site):
             return None
         token = KeystoneToken(who.name, domain_of(tenant), domain_of(tenant), None, frozenset(), math.inf)
         return _identity(site, tenant, token, "x-auth-token", math.inf)

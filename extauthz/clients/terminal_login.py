@@ -92,9 +92,8 @@ class TerminalLogin:
 
     async def _call(self, method: str, url: URL, **options: Any) -> aiohttp.ClientResponse:
         target = url
-        if (url.host or "").endswith(
-            ".localhost"
-        ):  # browsers and curl resolve these, and many systems do not
+        # Browsers and curl resolve these names, and many systems do not.
+        if (url.host or "").endswith(".localhost"):
             options["headers"] = options.get("headers", {}) | {"host": url.raw_authority}
             options["server_hostname"] = url.host if url.scheme == "https" else None
             target = url.with_host("127.0.0.1")

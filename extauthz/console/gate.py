@@ -37,9 +37,8 @@ class Gate:
         if "authorization" not in headers:
             return await self._by_cookie(visit, name.lower())
         scheme, _, bearer = headers["authorization"].partition(" ")
-        token = (
-            bearer.strip() if scheme.lower() == "bearer" else ""
-        )  # a browser would resend a Basic password
+        # A browser would resend a Basic password.
+        token = bearer.strip() if scheme.lower() == "bearer" else ""
         if home := visit.snapshot.tenants.get(tenant_of(token) or ""):
             try:
                 identity = await self._tokens.identify_token(visit, token, CONSOLE_API)

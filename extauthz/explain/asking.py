@@ -196,7 +196,6 @@ class _Asker:
         if isinstance(user, Unknown):
             return user, "keystone.userClaim"
         if user and self.live:
-            return (await self.live.people.keystone.roles(snapshot, site, caller, token))[
-                0
-            ], f"Keystone's, for {user}"
+            roles, _ = await self.live.people.keystone.roles(snapshot, site, caller, token)
+            return roles, f"Keystone's, for {user}"
         return frozenset(), "Keystone is not asked offline; give them with --roles" if user else why_not

@@ -166,9 +166,8 @@ class KeystoneLookups:
             return None, expires
         self._accepted[tenant.realm, name] = True
         user, user_domain, scope_domain, project, roles, ends = fields
-        return KeystoneToken(user, user_domain, scope_domain, project, frozenset(roles), ends), min(
-            expires, ends
-        )
+        found = KeystoneToken(user, user_domain, scope_domain, project, frozenset(roles), ends)
+        return found, min(expires, ends)
 
     async def _cached(
         self,
