@@ -51,8 +51,8 @@ class Imitation(FakeProvider):
 
         return routed
 
-    def _tokens(self, login, refreshing):
-        reply = super()._tokens(login, refreshing)
+    def _tokens(self, login, refreshing, rotating=False):
+        reply = super()._tokens(login, refreshing, rotating)
         name, word = self.refresh_needs
         if word not in login.query.get(name, "").split():
             reply.pop("refresh_token", None)
