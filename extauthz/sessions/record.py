@@ -46,6 +46,7 @@ class Session:
     access_token: str | None
     access_expires: float | None
     refresh_token: str | None
+    rotations: int = 0  # how often the refresh token has been replaced, which tells the newer of two
     restated: list[str] = field(default_factory=list)  # names claims that both ID token and UserInfo gave
     omitted: dict[str, Any] = field(default_factory=dict)  # claims that a refresh left out; denies read them
     personal: TokenTerms | None = None  # set for a personal token, which is a session without a browser

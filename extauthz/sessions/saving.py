@@ -64,9 +64,10 @@ class Saver:
         with suppress(TimeoutError):
             async with asyncio.timeout(HOLDER_SECONDS):
                 while True:
-                    await self._replications.run(realm, lambda: self._until_replicated(realm))
-                    # The confirmation may have come from a new primary, so only a read shows what it has.
-                    with suppress(Refusal):
+                    # The wait is shared, so it can run out before this token's time has.
+                    with suppress(Refusal, TimeoutError):
+                        await self._replications.run(realm, lambda: self._until_replicated(realm))
+                        # A new primary may have confirmed it, so only a read shows what the store has.
                         latest = await self._sessions.by_id(keys, tenant, after.id)
                         if latest is None or _is_past(latest, before, before):
                             return
@@ -87,4 +88,6 @@ def _is_past(latest: Session, before: Session, after: Session) -> bool:
     """A record that is older than `before` is not: a failover has lost the writes in between."""
     if latest.refreshed != before.refreshed:
         return latest.refreshed > before.refreshed
-    return latest.refresh_token not in (before.refresh_token, after.refresh_token)
+    # A refresh that failed halfway has replaced the token and left the time as it was.
+    is_other = latest.refresh_token not in (before.refresh_token, after.refresh_token)
+    return is_other and latest.rotations >= before.rotations

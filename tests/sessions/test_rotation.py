@@ -111,3 +111,81 @@ def test_after_an_outage_that_lost_the_lock_its_holder_goes_first(app, provider,
     app.instances[1].engine.sessions.cache.feed_reset()
     app.store.failing.clear()
     assert (ask(app, 1, due), request.result(), provider.reuses) == ("allowed", "allowed", 0)
+
+
+@pytest.fixture
+def unconfirmed_saves(app, monkeypatch):
+    write = app.store.real.replace_session
+
+    async def unconfirmed(*arguments):
+        return await write(*arguments) and Written.UNCONFIRMED
+
+    monkeypatch.setattr(app.store.real, "replace_session", unconfirmed)
+    app.store.failing.add("replicated")
+
+
+def failover_back_to_now(app):
+    """Returns a function that loses all later writes of the session."""
+    store, session_id = app.store.real, stored_session(app).id
+    replicated = app.run(store.session_by_id(REALM, session_id))
+    return lambda: setattr(store._realm(REALM).sessions.get(session_id), "stored", replicated)
+
+
+def rotate_and_fail(app, provider, browser, instance):
+    provider.bad_signature = True
+    assert ask(app, instance, browser) == "provider_unavailable"
+    provider.bad_signature = False
+
+
+def let_the_replicas_confirm(app):
+    app.store.failing.clear()
+    for instance in app.instances:
+        app.run(instance.engine.refresher._saver.finish(10))
+
+
+@pytest.mark.parametrize("refreshers", [[0, 0], [0, 1], [1, 0, 1, 0]])
+def test_a_failover_loses_the_tokens_of_several_refreshes_that_failed_halfway(
+    app, provider, due, unconfirmed_saves, refreshers
+):
+    fail_over = failover_back_to_now(app)
+    for instance in refreshers:
+        rotate_and_fail(app, provider, due, instance)
+    newest = stored_session(app).refresh_token
+    fail_over()
+    let_the_replicas_confirm(app)
+    assert stored_session(app).refresh_token == newest
+    assert (ask(app, 0, due), provider.reuses) == ("allowed", 0)
+
+
+def test_a_failover_during_a_refresh_loses_the_token_that_it_has_sent(app, provider, due, unconfirmed_saves):
+    fail_over = failover_back_to_now(app)
+    rotate_and_fail(app, provider, due, 1)
+    provider.hang.add("refresh")
+    request = in_background(ask, app, 0, due)
+    wait_until(lambda: provider.calls["refresh"] == 2, "the second refresh")
+    fail_over()
+    provider.hang.clear()
+    assert request.result() == "allowed"
+    let_the_replicas_confirm(app)
+    assert_refreshes_again(app, provider, due)
+
+
+def test_a_token_is_kept_for_its_own_time_and_not_for_that_of_an_earlier_one(
+    app, provider, due, unconfirmed_saves, monkeypatch
+):
+    """All of a tenant's unconfirmed tokens share one wait, which the first of them has begun."""
+    saver = app.instances[0].engine.refresher._saver
+    waits, until_replicated = [], saver._until_replicated
+
+    async def first_wait_runs_out(realm):
+        waits.append(realm)
+        if len(waits) == 1:
+            raise TimeoutError
+        await until_replicated(realm)
+
+    monkeypatch.setattr(saver, "_until_replicated", first_wait_runs_out)
+    fail_over = failover_back_to_now(app)
+    rotate_and_fail(app, provider, due, 0)
+    fail_over()
+    let_the_replicas_confirm(app)
+    assert (ask(app, 0, due), provider.reuses) == ("allowed", 0)
