@@ -3,7 +3,7 @@
 import hmac
 import json
 import math
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import lru_cache
 from typing import Any, TypedDict
 
@@ -46,7 +46,7 @@ class Session:
     access_token: str | None
     access_expires: float | None
     refresh_token: str | None
-    rotations: int = 0  # how often the refresh token has been replaced, which tells the newer of two
+    token_serial: int = 0  # rises with each new refresh token. 0.1.0 drops it when it writes
     restated: list[str] = field(default_factory=list)  # names claims that both ID token and UserInfo gave
     omitted: dict[str, Any] = field(default_factory=dict)  # claims that a refresh left out; denies read them
     personal: TokenTerms | None = None  # set for a personal token, which is a session without a browser
@@ -70,6 +70,13 @@ class Session:
             if expiry and self.refreshed < expiry < due:
                 due = expiry
         return max(due, self.refreshed + 1)
+
+    def token_order(self) -> int:
+        """The higher of two has the newer refresh token. A revision alone starts again after a failover."""
+        return self.token_serial or self.revision
+
+    def with_refresh_token(self, token: str) -> "Session":
+        return replace(self, refresh_token=token, token_serial=max(self.token_serial, self.revision) + 1)
 
     def token(self, kind: str) -> tuple[str | None, float]:
         if kind == "idToken":

@@ -127,7 +127,7 @@ class Refresher:
         now = self._sessions.clock()
         if tokens.refresh_token and tokens.refresh_token != before.refresh_token:
             # The old token is spent, whatever becomes of the rest of this refresh.
-            rotated = replace(before, refresh_token=tokens.refresh_token, rotations=before.rotations + 1)
+            rotated = before.with_refresh_token(tokens.refresh_token)
             saved = await self._saver.save(keys, tenant, before, rotated)
             if saved is None or saved.refreshed != before.refreshed:
                 return saved

@@ -90,4 +90,4 @@ def _is_past(latest: Session, before: Session, after: Session) -> bool:
         return latest.refreshed > before.refreshed
     # A refresh that failed halfway has replaced the token and left the time as it was.
     is_other = latest.refresh_token not in (before.refresh_token, after.refresh_token)
-    return is_other and latest.rotations >= before.rotations
+    return is_other and latest.token_order() > before.token_order()

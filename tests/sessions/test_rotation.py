@@ -1,11 +1,15 @@
 """The ways in which a rotated refresh token could be lost, or a spent one sent again."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 
+from extauthz.common.sealing import seal, unseal
+from extauthz.providers.claims import client_of
 from extauthz.sessions import lock
 from extauthz.sessions.lock import HOLDER_SECONDS, LOCK_SECONDS
+from extauthz.sessions.record import seal_session
 from extauthz.sessions.store import Written
 from tests.sessions.faults import EVERYTHING
 from tests.sessions.test_refresh import INTERVAL, assert_refreshes_again, refreshing, stored_session
@@ -187,5 +191,26 @@ def test_a_token_is_kept_for_its_own_time_and_not_for_that_of_an_earlier_one(
     fail_over = failover_back_to_now(app)
     rotate_and_fail(app, provider, due, 0)
     fail_over()
+    let_the_replicas_confirm(app)
+    assert (ask(app, 0, due), provider.reuses) == ("allowed", 0)
+
+
+@pytest.mark.parametrize("rotated_again", [False, True])
+def test_a_kept_token_does_not_replace_a_newer_one_of_the_release(
+    app, provider, due, unconfirmed_saves, rotated_again
+):
+    """0.1.0 writes a session back without the fields that it does not know."""
+    for _ in range(3):
+        rotate_and_fail(app, provider, due, 0)
+    session, snapshot = stored_session(app), app.snapshot
+    client = client_of(snapshot, snapshot.tenants["tenanta"])
+    tokens = app.run(app.instances[1].engine.refresher._providers.refresh(client, session.refresh_token))
+    sealed = seal_session(snapshot.secrets.keys, REALM, replace(session, refresh_token=tokens.refresh_token))
+    record = unseal(snapshot.secrets.keys, place := f"session {REALM} {session.id}", sealed)
+    del record["token_serial"]
+    sealed = seal(snapshot.secrets.keys, place, record)
+    assert app.run(app.store.replace_session(REALM, session.id, sealed, session.revision))
+    if rotated_again:
+        rotate_and_fail(app, provider, due, 1)
     let_the_replicas_confirm(app)
     assert (ask(app, 0, due), provider.reuses) == ("allowed", 0)
