@@ -10,7 +10,7 @@ from extauthz.admin.grants import view_of
 from extauthz.admin.values import Actor, Right, User
 from extauthz.authenticators.stored_sessions import with_history
 from extauthz.config.snapshot import Snapshot, Tenant
-from extauthz.people.openings import Opening, opening, own_sites
+from extauthz.people.openings import Opening, own_sites
 from extauthz.people.people import People
 from extauthz.people.standing import Standing
 from extauthz.people.tables import Grant, UserRecord
@@ -60,7 +60,7 @@ class Rights:
             same_everywhere = Opening(False, refusal.reason.value)
         ways = [Opening(False, Reason.USER_BLOCKED.value) if blocked else same_everywhere] * len(self._sites)
         if caller and not blocked:
-            judge = partial(opening, self._snapshot, self._people.keystone)
+            judge = partial(self._people.openings.to, self._snapshot)
             ways = [await judge(site, caller, grants, now) for site in self._sites]
         await asyncio.sleep(0)
         if home.id != self._tenant.id:

@@ -1,7 +1,9 @@
 """Whether a caller may open a module's front page, and on what ground."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
+from extauthz.common.turns import Turns
 from extauthz.config.snapshot import Snapshot
 from extauthz.keystone.lookups import KeystoneLookups
 from extauthz.people.standings import as_rules
@@ -27,15 +29,29 @@ class Opening:
     partial: bool = False  # a rule opens some paths or methods, and not the front page
 
 
-async def opening(
-    snapshot: Snapshot, keystone: KeystoneLookups, site: Site, caller: Caller, grants: list[Grant], now: float
+class Openings:
+    """The work for all modules grows with rules times modules, so each tenant does it in short turns."""
+
+    def __init__(self, keystone: KeystoneLookups) -> None:
+        self._keystone = keystone
+        self._turns: defaultdict[str, Turns] = defaultdict(Turns)
+
+    async def to(
+        self, snapshot: Snapshot, site: Site, caller: Caller, grants: list[Grant], now: float
+    ) -> Opening:
+        """An outside authorizer is not asked."""
+        if "suspended" in (site.state, snapshot.tenants[caller.tenant].spec.state):
+            return Opening(False, Reason.TENANT_SUSPENDED.value)
+        roles: Roles = frozenset()
+        if rules_name_roles(snapshot.platform, site.rules):
+            roles, _ = await self._keystone.roles(snapshot, site, caller, None)
+        async with self._turns[site.tenant].step():
+            return _opening(snapshot, site, caller, roles, grants, now)
+
+
+def _opening(
+    snapshot: Snapshot, site: Site, caller: Caller, roles: Roles, grants: list[Grant], now: float
 ) -> Opening:
-    """An outside authorizer is not asked."""
-    if "suspended" in (site.state, snapshot.tenants[caller.tenant].spec.state):
-        return Opening(False, Reason.TENANT_SUSPENDED.value)
-    roles: Roles = frozenset()
-    if rules_name_roles(snapshot.platform, site.rules):
-        roles, _ = await keystone.roles(snapshot, site, caller, None)
     access = Access(site, snapshot.platform, caller, roles, now, as_rules(grants, site.module.id))
     try:
         label = access.decide(FRONT_PAGE, FRONT_PATH)

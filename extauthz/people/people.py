@@ -10,7 +10,7 @@ from extauthz.common.sealing import Keys
 from extauthz.config.snapshot import Snapshot, Tenant, inviting_tenants
 from extauthz.keystone.lookups import KeystoneLookups
 from extauthz.people.audit import LOGIN, AuditTrail
-from extauthz.people.openings import opening, own_sites
+from extauthz.people.openings import Openings, own_sites
 from extauthz.people.records import UserRecords
 from extauthz.people.sealed import SealedTable
 from extauthz.people.standings import Standings
@@ -46,6 +46,7 @@ class People:
         self.keystone = keystone
         self.clock = sessions.clock
         self.standings = Standings(store, sessions.cache, self.clock)
+        self.openings = Openings(keystone)
         self.records = UserRecords(store)
         self.audit = AuditTrail(store, self.clock)
         self.requests = SealedTable(store, REQUESTS, StoredRequest)
@@ -112,7 +113,7 @@ class People:
                 standing = await self.standings.of(snapshot.secrets.keys, host, patient=False)
                 grants = standing.grants_of(home, subject, caller.name, now)
         for site in own_sites(host.sites):
-            if (way := await opening(snapshot, self.keystone, site, caller, grants, now)).allowed:
+            if (way := await self.openings.to(snapshot, site, caller, grants, now)).allowed:
                 found.append(Application(host, site, way.source, host is not home))
         return found
 
