@@ -11,8 +11,9 @@ from typing import Any
 
 import yaml
 
-# Kubernetes reads more words as numbers and booleans than PyYAML does, such as 1e3 and y.
-_LOOKS_TYPED = re.compile(r"[yYnN]|[0-9._]+([eE][-+]?[0-9]+)?|0[oOxXbB][0-9a-fA-F_]+")
+# Kubernetes reads more words as numbers and booleans than PyYAML does, such as -1e3 and y. It drops every
+# underscore first.
+_LOOKS_TYPED = re.compile(r"[yYnN]|[-+]?([0-9.]+([eE][-+]?[0-9]+)?|0[oOxXbB][-+]?[0-9a-fA-F]+)")
 # It starts with a letter and is longer than `false`, so no reader gives it a type.
 _NEEDS_NO_QUOTES = re.compile(r"[A-Za-z][A-Za-z0-9./*:-]{4,}[A-Za-z0-9*]")
 _NESTED = (dict, list, tuple)
@@ -28,7 +29,7 @@ class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[mi
         return True
 
     def represent_text(self, text: str) -> Any:
-        style = "|" if "\n" in text else "'" if _LOOKS_TYPED.fullmatch(text) else None
+        style = "|" if "\n" in text else "'" if _LOOKS_TYPED.fullmatch(text.replace("_", "")) else None
         return self.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 
