@@ -19,6 +19,7 @@ Revision = tuple[str, int]  # a Tenant's uid and generation
 class Wish:
     tenant: Tenant
     keys: frozenset[Key]
+    home_hosts: list[str]  # it has none while another tenant claims that name
 
 
 class Plan:
@@ -60,7 +61,7 @@ class Plan:
         for name, tenant in tenants.items():
             old = None if self.is_new_for_all or name in depend_on_others else before.get(name)
             # The compiler hands back the same object for an entry that has not changed.
-            if old and old.tenant is tenant:
+            if old and old.tenant is tenant and old.home_hosts == layout.home_hosts(tenant):
                 self.wishes[name] = old
                 continue
             try:
@@ -102,7 +103,8 @@ class Plan:
         return [*kubernetes.tenant_objects(layout, tenant), *istio.tenant_objects(layout, tenant)]
 
     def _wish(self, tenant: Tenant) -> Wish:
-        return Wish(tenant, frozenset(map(key_of, self.objects_of(tenant))))
+        keys = frozenset(map(key_of, self.objects_of(tenant)))
+        return Wish(tenant, keys, self.layout_of(tenant.id).home_hosts(tenant))
 
     def is_held(self, name: str) -> bool:
         """Whether the tenant has a mistake, so that nothing of it may be pruned."""

@@ -137,9 +137,8 @@ class Steps:
         done.incomplete = next(filter(None, (ungranted, uncopied, unpruned, *unlisted)), None)
         done.unrouted = done.unrouted or await _failure_of(self._certify(done))
 
-        layout = plan.layout_of(name)
-        home_hosts = layout.home_hosts(wish.tenant)  # no login needs them
-        hosts = [each for each in layout.certificates_of(wish.tenant) if each not in home_hosts]
+        served = plan.layout_of(name).certificates_of(wish.tenant)
+        hosts = [each for each in served if each not in wish.home_hosts]  # no login needs a home host
         unrouted = done.unrouted or self._shared.unrouted or self._obstacle(plan, done, hosts)
         provisioned = Outcome(True, "Provisioned", f"The namespace {namespace} has its quota and guards")
         routed = Outcome(True, "Routed", f"Routing {', '.join(hosts[1:]) or 'no modules'}")

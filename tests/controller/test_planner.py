@@ -1,5 +1,6 @@
 """A plan that is made for one change alone is the plan that all tenants would give, for far less work."""
 
+import gc
 import itertools
 import sys
 
@@ -7,6 +8,7 @@ import pytest
 
 from extauthz.config.sources.loading import Loader
 from extauthz.config.sources.resources import Resource
+from extauthz.controller.kinds import key_of
 from extauthz.controller.planner import Planner
 from tests.controller.rig import tenant
 from tests.deploy.manifests import write_config
@@ -52,11 +54,13 @@ def configured(folder, **gateway):
 
 def calls_during(work):
     count = itertools.count()
+    gc.disable()  # a collection calls finalizers, and a callback that Hypothesis leaves behind
     sys.setprofile(lambda *_: next(count))
     try:
         work()
     finally:
         sys.setprofile(None)
+        gc.enable()
     return next(count)
 
 
@@ -113,3 +117,16 @@ def test_a_plan_for_one_change_equals_the_plan_for_all_tenants(tmp_path, a, b):
         ours, theirs = quick.change(name, spec), thorough.change(name, spec)
         assert all_that_is_wanted(ours) == all_that_is_wanted(theirs), (name, spec)
     assert quick.made_alone
+
+
+@pytest.mark.parametrize("api", ["istio", "gatewayApi"])
+@pytest.mark.parametrize("claim", [{"modules": {"flow": {"hosts": ["b.example.com"]}}}, "b.example.com"])
+def test_a_tenant_is_applied_again_when_another_claims_its_home_host_or_lets_go(tmp_path, api, claim):
+    planning = Planning(configured(tmp_path, api=api))
+    planning.change("b", USUAL)
+    for spec, home_hosts in ((claim, []), (None, ["b.example.com"])):
+        plan = planning.change("a", spec)
+        wish = plan.wishes["b"]
+        assert plan.layout_of("b").home_hosts(wish.tenant) == home_hosts
+        assert "b" in plan.changed
+        assert wish.keys == set(map(key_of, plan.objects_of(wish.tenant)))
