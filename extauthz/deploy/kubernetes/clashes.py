@@ -117,7 +117,8 @@ def _clash(ours: Server, theirs: Server) -> Clash | None:
     if ours.host == theirs.host:
         what = f"also lists {ours.host} on {port}, so the routes of both are merged"
         return clash(ours.host, what, remove, blocking=False)
-    if _covers(ours.host, theirs.host):
+    # Our only * is the Gateway API's listener on port 80, which claims just the hosts of its routes.
+    if ours.host != "*" and _covers(ours.host, theirs.host):
         what = f"lists {theirs.host} on {port}, which takes that name away from {ours.host}"
         return clash(theirs.host, what, f"{remove} Leave it if it is in unmanagedHosts.", blocking=False)
     if ours.kind == "TLS" and ours.host.startswith("*") and _covers(theirs.host, ours.host):

@@ -66,6 +66,12 @@ def test_a_plain_server_for_a_host_under_the_shared_redirect_is_reported():
     assert (clash.host, clash.blocking) == ("*.a.test", False)
 
 
+def test_a_plain_server_takes_nothing_from_the_gateway_apis_listener_for_all_hosts():
+    ours = gateway_api(None, namespace="istio-system")
+    ours["spec"]["listeners"] = [{"port": 80, "protocol": "HTTP"}]
+    assert find_clashes([ours], [istio("wiki.elsewhere.test", "HTTP", 80)], SELECTOR) == []
+
+
 def test_the_pods_labels_reveal_a_gateway_that_selects_them_in_other_words():
     ours, theirs = [istio("istio-system/a.test")], [istio("a.test", selector={"app": "gate"})]
     assert not find_clashes(ours, theirs, SELECTOR)
