@@ -17,6 +17,7 @@ from extauthz.policy.callers import fold
 
 _AUDIT_PAGE = 200
 _AUDIT_PAGES_SEARCHED = 25
+_RIGHTS_PER_PAGE = 1500  # every check waits while a page is drawn
 
 
 class Administration(Grants, Blocks):
@@ -28,11 +29,14 @@ class Administration(Grants, Blocks):
     def _rights(self) -> Rights:
         return Rights(self._people, self._snapshot, self._tenant)
 
+    def _rows(self, limit: int) -> int:
+        return min(checked_limit(limit), max(1, _RIGHTS_PER_PAGE // (len(self._tenant.spec.modules) or 1)))
+
     async def users(self, search: str = "", after: str = "", limit: int = 50) -> Page[User]:
         """The members whose id contains `search`, or whose email address it is, in the order of their ids."""
         if search.strip():
             checked_user(search)
-        found, following, total = await self._directory.page(search, after, checked_limit(limit))
+        found, following, total = await self._directory.page(search, after, self._rows(limit))
         rights = self._rights()
         return Page([await rights.of(each) for each in found], following, None if search.strip() else total)
 
@@ -40,9 +44,8 @@ class Administration(Grants, Blocks):
         """Other tenants' users who have visited, or have a grant."""
         guests = {":".join(key): guest for key, guest in (await self._rights().guest_list()).items()}
         keys = sorted(key for key in guests if key > after)
-        found = [
-            await self._rights().of_guest(guests[key], self._actor) for key in keys[: checked_limit(limit)]
-        ]
+        limit = self._rows(limit)
+        found = [await self._rights().of_guest(guests[key], self._actor) for key in keys[:limit]]
         return Page(found, keys[limit - 1] if len(keys) > limit else None, len(guests))
 
     async def user(self, user: str, from_tenant: str | None = None) -> User:
