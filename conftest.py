@@ -4,6 +4,7 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import HealthCheck, settings
 
+from extauthz.config.schema.fields import NO_ENTRIES
 from tests.support.fake_provider import FakeProvider
 from tests.support.in_process import InProcess
 from tests.support.stack import CLIENTS, USERS, two_tenants
@@ -19,6 +20,15 @@ SLOW_FOLDERS = {"chart", "demo", "jupyterhub", "keycloak", "bench", "sessions"}
 
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: SLOW_FOLDERS.isdisjoint(item.nodeid.split("/")))
+
+
+@pytest.fixture(autouse=True)
+def _the_shared_empty_map_stays_empty():
+    """An entry in it would reach every tenant's headers, rules and secrets."""
+    yield
+    written = dict(NO_ENTRIES)
+    NO_ENTRIES.clear()
+    assert not written
 
 
 @pytest.fixture(scope="session")

@@ -64,3 +64,33 @@ def test_tenants_share_only_the_exemptions_that_are_equal(tmp_path):
     loaded = Loader(path, with_secrets=True).load().tenants
     a, b, c = (loaded[name].spec.deny[0].unless for name in groups)
     assert (a is b, a.groups, c.groups) == (True, ("admins",), ("staff",))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"defaults": {"quota": {"users": 7}}},
+        {"defaults": {"claims": {"user": "email"}, "oidc": {"scopes": ["openid", "email"]}}},
+        {"modules": {"datalab": {"publicPaths": ["/open"], "headers": {"x-team": "{tenant}"}}}},
+        {"appPort": 8443, "removeHeaders": ["x-internal"]},
+    ],
+)
+def test_a_reload_and_its_undoing_give_what_a_new_process_would(tmp_path, change):
+    def described(snapshot):
+        return [
+            (
+                tenant.spec.model_dump(),
+                dict(tenant.secrets),
+                [(site.host, site.origin, site.tenant, site.rules is tenant.rules) for site in tenant.sites],
+                [(site.module.permission, len(site.module.public)) for site in tenant.sites],
+                [(rule.label, rule.unless and rule.unless.label) for rule in tenant.rules.deny],
+            )
+            for tenant in snapshot.tenants.values()
+        ]
+
+    deny = {"deny": [{"paths": ["/x"], "unless": {"groups": ["admins"]}}]}
+    loader = Loader(path := tmp_path / "config.json", with_secrets=True)
+    for overrides in ({}, change, {}):
+        config = two_tenants("https://id.test", tenants={"tenantA": deny, "tenantB": deny}, **overrides)
+        path.write_text(json.dumps(config))
+        assert described(loader.load()) == described(Loader(path, with_secrets=True).load())

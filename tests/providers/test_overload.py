@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -62,3 +63,33 @@ def test_a_refresh_that_gets_no_connection_is_not_sent_and_stops_no_other_call(s
     assert stuck.result(60) == {"allowed": limit, "provider_unavailable": 5}
     assert all(app.run(reasons(app, [each])) == {"allowed": 1} for each in browsers)
     assert provider.reuses == 0
+
+
+def test_logins_that_hang_leave_another_tenant_a_connection(start, provider, monkeypatch):
+    monkeypatch.setattr(shares, "OWN_CONNECTIONS", 1)
+    monkeypatch.setattr(shares, "POOLED_CONNECTIONS", 1)
+    app = start()
+
+    def login(user, site):
+        return answer(app.browser(user).open(app.url(site)))
+
+    with ThreadPoolExecutor(4) as pool:
+        provider.hang.add("token")
+        stuck = [pool.submit(login, "alice", "datalab.tenanta") for _ in range(2)]
+        wait_until(lambda: provider.calls["token"] == 2, "the first tenant to hold all that it can")
+        other = pool.submit(login, "bob", "datalab.tenantb")
+        wait_until(lambda: provider.calls["token"] == 3, "the other tenant's call")
+        assert not any(each.done() for each in stuck)
+        provider.hang.clear()
+        assert [each.result() for each in (*stuck, other)] == ["alice", "alice", "bob"]
+
+
+def test_requests_do_not_each_call_a_provider_that_is_down(start, provider):
+    app = start()
+    browsers = due_sessions(app, provider, 5)
+    provider.replies["refresh"] = (429, {}, {"Retry-After": "30"})
+    assert all(app.run(reasons(app, [each])) == {"provider_unavailable": 1} for each in browsers * 4)
+    assert provider.calls["refresh"] == 1
+    provider.replies.clear()
+    app.clock.advance(31, provider)
+    assert app.run(reasons(app, browsers)) == {"allowed": 5}

@@ -7,7 +7,10 @@ import sys
 import pytest
 from prometheus_client import generate_latest
 
+from extauthz.api.grpc.codec import encode_respond
+from extauthz.api.grpc.wire import authorization_pb2 as wire
 from extauthz.common.sealing import seal, unseal
+from extauthz.policy.http.messages import Respond
 from extauthz.telemetry.metrics import check_counter
 
 
@@ -51,6 +54,50 @@ asyncio.run(main())
 def test_a_frozen_cycle_is_freed_in_the_end(occasion):
     done = subprocess.run([sys.executable, "-c", COLLECTIONS, occasion], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+GROWTH = """
+import asyncio
+from extauthz.runtime import pauses
+
+collections, collect = [], pauses.collect
+pauses.collect = lambda: collections.append(collect())
+pauses._INTERVAL_SECONDS = 1e-9
+
+async def rounds():
+    for _ in range(10):
+        await asyncio.sleep(0)
+
+async def main():
+    collecting = asyncio.create_task(pauses.keep_collecting())
+    await rounds()
+    collections.clear()
+    for _ in range(100):
+        in_flight = [[] for _ in range(1000)]
+        await rounds()
+    assert not collections, "steady work started a collection"
+    kept = [[] for _ in range(2 * pauses._GROWTH_OBJECTS)]
+    await rounds()
+    assert len(collections) == 1, "growth started none, or more than one"
+
+asyncio.run(main())
+"""
+
+
+def test_only_a_heap_that_grows_is_collected():
+    done = subprocess.run([sys.executable, "-c", GROWTH], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def test_refusals_over_quota_share_nothing_that_differs():
+    cases = [("1", "a", "first"), ("1", "b", "first"), ("2", "a", "first"), ("1", "a", "")]
+    for seconds, tenant, body in cases * 2:
+        respond = Respond(429, (("retry-after", seconds),), body, metadata={"tenant": tenant})
+        reply = wire.CheckResponse.FromString(encode_respond(respond))
+        denied, (header,) = reply.denied_response, reply.denied_response.headers
+        assert (reply.status.code, denied.status.code) == (7, 429)
+        assert (header.header.value, denied.body) == (seconds, body)
+        assert reply.dynamic_metadata.fields["tenant"].string_value == tenant
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,10 @@
 import pytest
 
 from extauthz.sessions.evidence import Evidence
-from tests.sessions.subjects.helpers import add_gus, tenant_a
+from tests.people.support import Admin
+from tests.sessions.subjects.helpers import add_gus, held_under_the_release, tenant_a
 from tests.sessions.users import ask, sign_in
+from tests.support.processes import wait_until
 
 
 def reads_of_the_subject(app, browser):
@@ -60,3 +62,26 @@ def test_names_that_cannot_be_read_are_unknown_until_they_can(app):
     assert ask(app, 0, browser) == "store_unavailable"
     app.store.failing.clear()
     assert ask(app, 0, browser) == "allowed"
+
+
+@pytest.mark.parametrize("since_the_release", [False, True])
+def test_a_grant_and_a_block_on_a_new_name_reach_a_session_by_its_note(
+    app, provider, monkeypatch, since_the_release
+):
+    gus = add_gus(provider)
+    if since_the_release:
+        held_under_the_release(app, "gus", provider.issuer, gus["sub"])
+    tenant_a(app, modules={"vault": {}})
+    old = sign_in(app, "gus")
+    assert old.open(app.url("vault.tenanta")).reason == "missing_permission"
+    gus["name"] = "gustav"
+    sign_in(app, "gus", name="gustav")
+    Admin(app).add_grant("gustav", "vault", "test")
+    wait_until(lambda: ask(app, 1, old, "vault.tenanta") == "allowed", "the grant")
+
+    async def end_nothing(*_):
+        return 0
+
+    monkeypatch.setattr(app.store.real, "end_sessions", end_nothing)
+    Admin(app).block("gustav", "test")
+    assert reads_of_the_subject(app, old) == (0, "user_blocked")
