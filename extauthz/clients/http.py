@@ -12,6 +12,7 @@ import math
 import socket
 import ssl
 import threading
+import time
 from collections.abc import Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass, field
@@ -26,7 +27,8 @@ from extauthz.clients.shares import NoConnection, Shares
 from extauthz.clients.tls import with_our_checks
 from extauthz.common import limits
 from extauthz.common.timeouts import timeout_while_awake
-from extauthz.telemetry.metrics import timed_call
+from extauthz.telemetry.metrics import CALLS
+from extauthz.telemetry.tracing import trace_call
 
 # Parsing holds up every check, and a megabyte of tiny values takes a quarter of a second.
 JSON_CONTAINERS = 30_000
@@ -196,34 +198,39 @@ class HttpClient:
         The call waits up to `timeout` for one of `owner`'s connections, and then has that long again.
         `proxy` is used for HTTPS only. It resolves the name, so `public_only` is then up to the proxy.
         """
-        place = "an invalid URL"
+        place, started, result = "an invalid URL", time.perf_counter(), "error"
         try:
-            with timed_call(dependency, operation) as call:
-                target = URL(url)
-                place = f"{target.origin()}{target.raw_path}"
-                proxy = proxy if target.scheme == "https" else None
-                async with (
-                    self._shares.turn((target.origin(), operation), owner, wait=timeout),
-                    timeout_while_awake(timeout),
-                    self._session(public_only and not proxy).request(
-                        method,
-                        target,
-                        headers=headers,
-                        data=body,
-                        json=json,
-                        ssl=_tls_context(ca_pem) if target.scheme == "https" else True,
-                        proxy=proxy,
-                        allow_redirects=False,
-                    ) as response,
-                ):
-                    call.status = response.status
-                    return Reply(response.status, response.headers, await _read_bounded(response))
+            target = URL(url)
+            place = f"{target.origin()}{target.raw_path}"
+            proxy = proxy if target.scheme == "https" else None
+            async with (
+                self._shares.turn((target.origin(), operation), owner, wait=timeout),
+                timeout_while_awake(timeout),
+                self._session(public_only and not proxy).request(
+                    method,
+                    target,
+                    headers=headers,
+                    data=body,
+                    json=json,
+                    ssl=_tls_context(ca_pem) if target.scheme == "https" else True,
+                    proxy=proxy,
+                    allow_redirects=False,
+                ) as response,
+            ):
+                reply = Reply(response.status, response.headers, await _read_bounded(response))
+            # The metric counts a server's own trouble and its throttling as errors too.
+            result = "ok" if reply.status < 500 and reply.status != 429 else "error"
+            return reply
         except (HttpFailure, NoConnection) as failure:
             problem = str(failure)
         except TimeoutError:
             problem = f"no complete reply within {timeout:g} s"
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, ValueError) as error:
             problem = _explain(error)
+        finally:
+            seconds = time.perf_counter() - started
+            CALLS.labels(dependency, operation, result).observe(seconds)
+            trace_call(dependency, operation, result, seconds)
         raise HttpFailure(f"{method} {place}: {problem}")
 
     async def close(self) -> None:

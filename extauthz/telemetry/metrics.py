@@ -1,16 +1,12 @@
 """Prometheus metrics. A label holds a configured name or a fixed word, never a caller's input."""
 
 import os
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import cache
 
 from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
 
 from extauthz.telemetry.lean_counter import LeanCounter, Series
-from extauthz.telemetry.tracing import trace_call
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
 
@@ -67,22 +63,3 @@ for _cause in ("flood", "unread"):
 for _cache in ("session", "credential"):
     lookup_counter(_cache, "hit")
     lookup_counter(_cache, "miss")
-
-
-@dataclass(slots=True)
-class Call:
-    status: int | None = None
-
-
-@contextmanager
-def timed_call(dependency: str, operation: str) -> Iterator[Call]:
-    """For HTTP. The call is an error unless it ends with a `status` under 500, other than 429."""
-    started, call, result = time.perf_counter(), Call(), "error"
-    try:
-        yield call
-        if call.status and call.status < 500 and call.status != 429:
-            result = "ok"
-    finally:
-        seconds = time.perf_counter() - started
-        CALLS.labels(dependency, operation, result).observe(seconds)
-        trace_call(dependency, operation, result, seconds)
