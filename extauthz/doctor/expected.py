@@ -33,7 +33,8 @@ async def expect(cluster: Cluster, config: Path, namespace: str | None, istio_na
     with contextlib.suppress(Unreadable):  # the check of the Tenants reports it
         if namespace:
             listed = await cluster.list_if_installed("extauthz.dev/v1", "Tenant", namespace)
-    resources = [_resource(each) for each in listed or () if not each["metadata"].get("deletionTimestamp")]
+    living = (each for each in listed or () if not each["metadata"].get("deletionTimestamp"))
+    resources = [Resource.in_cluster(each, {}) for each in living]
     snapshot = Loader(config, with_secrets=False).load(resources)
 
     istio_gateways = await _ours(cluster, "networking.istio.io/v1", "Gateway")
@@ -63,18 +64,5 @@ async def _ours(cluster: Cluster, api_version: str, kind: str) -> list[Object]:
 
 def _inserts_the_check(envoy_filter: Object) -> bool:
     patches = (each.get("patch", {}) for each in envoy_filter.get("spec", {}).get("configPatches", ()))
-    return any(
-        (patch.get("operation"), patch.get("value", {}).get("name"))
-        == ("INSERT_FIRST", "envoy.filters.http.ext_authz")
-        for patch in patches
-    )
-
-
-def _resource(tenant: Object) -> Resource:
-    metadata = tenant["metadata"]
-    return Resource(
-        origin=f"kubernetes:{metadata['namespace']}/{metadata['name']}",
-        name=metadata["name"],
-        document=tenant,
-        created=metadata["creationTimestamp"],
-    )
+    inserted = (each.get("value", {}) for each in patches if each.get("operation") == "INSERT_FIRST")
+    return any(each.get("name") == "envoy.filters.http.ext_authz" for each in inserted)

@@ -54,9 +54,8 @@ class Mirror:
         return version, await self._update(api, listed)
 
     async def tenant_event(self, api: Api, kind: str, item: Object) -> set[str]:
-        return await self._update(
-            api, {item["metadata"]["name"]: None if kind == "DELETED" else self._read(item)}
-        )
+        tenant = None if kind == "DELETED" else self._read(item)
+        return await self._update(api, {item["metadata"]["name"]: tenant})
 
     async def list_secrets(self, api: Api) -> tuple[str, set[str]]:
         version, self._secrets = await _scan_secrets(api, set(self._readers))
@@ -116,13 +115,7 @@ class Mirror:
             secrets = dict(self._values(tenant))
             if old is None or old.document is not tenant.document or old.secrets != secrets:
                 self.revision += 1
-                self.resources[name] = Resource(
-                    origin=f"kubernetes:{self._namespace}/{name}",
-                    name=name,
-                    document=tenant.document,
-                    secrets=secrets,
-                    created=tenant.document["metadata"]["creationTimestamp"],
-                )
+                self.resources[name] = Resource.in_cluster(tenant.document, secrets)
         return names
 
     def _values(self, tenant: Tenant) -> Iterator[tuple[tuple[str, str], str]]:

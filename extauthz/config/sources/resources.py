@@ -28,6 +28,12 @@ class Resource:
     created: str = ""  # in a cluster, when it was created
     position: int | None = None  # which of its file's documents it is; None in a cluster
 
+    @classmethod
+    def in_cluster(cls, document: Mapping[str, Any], secrets: Mapping[tuple[str, str], str]) -> "Resource":
+        metadata = document["metadata"]
+        origin = f"kubernetes:{metadata['namespace']}/{metadata['name']}"
+        return cls(origin, metadata["name"], document, secrets, metadata["creationTimestamp"])
+
 
 @dataclass(frozen=True)
 class ResourceStatus:
@@ -99,12 +105,10 @@ def read_source(key: str, path: str, watched: Watched) -> Source:
     except Unreadable as error:
         return Source(key, path, (), (Damaged(None),), (Problem((), str(error), file=path, line=error.line),))
     resources: list[Resource] = []
-    problems: list[Problem] = []
     try:
-        documents = parse_documents(text, path)
+        documents, problems = parse_documents(text, path), []
     except InvalidConfig as error:
-        problems += error.problems
-        documents = []
+        documents, problems = [], error.problems
     for position, document in enumerate(documents):
         found: list[Problem] = []
         if envelope := validated(Envelope, document, found):
