@@ -32,13 +32,19 @@ def modules_of(tenant: Tenant) -> list[tuple[str, ModuleSpec]]:
     return sorted((name.lower(), module) for name, module in tenant.spec.modules.items())
 
 
-def port_warnings(settings: Settings) -> Iterator[str]:
+def public_ports(settings: Settings) -> tuple[int, int]:
+    """That of the applications, and that of the auth host."""
     url = urlsplit(settings.auth_url)
     usual = HTTPS_PORT if url.scheme == "https" else HTTP_PORT
-    if not settings.app_port and url.port not in (None, usual):
+    return settings.app_port or usual, url.port or usual
+
+
+def port_warnings(settings: Settings) -> Iterator[str]:
+    app_port, auth_port = public_ports(settings)
+    if not settings.app_port and auth_port != app_port:
         yield (
-            f"authUrl has the port {url.port}, but applications are served on {usual}. "
-            f"Set appPort to {url.port} if they share it, or to {usual} if this is meant"
+            f"authUrl has the port {auth_port}, but applications are served on {app_port}. "
+            f"Set appPort to {auth_port} if they share it, or to {app_port} if this is meant"
         )
 
 
@@ -67,8 +73,8 @@ class Layout:
         self.gateway_api = gateway_api or self.gateway.api == "gatewayApi"
         self.auth_host = snapshot.auth_host
         self._tenant_at = snapshot.tenant_at
-        self._auth_url = urlsplit(settings.auth_url)
-        self.secure = self._auth_url.scheme == "https"
+        self.secure = settings.auth_url.startswith("https:")
+        self.app_port, self.auth_port = public_ports(settings)
         self.tenants = [snapshot.tenants[name] for name in sorted(snapshot.tenants)]
         self.service_namespace = service_namespace(settings)
         self.service_host = self.host_of(self.gateway.service.name, self.service_namespace)
@@ -82,18 +88,6 @@ class Layout:
         for tenant, problem in problems:
             self.problems.setdefault(tenant.id, []).append(problem)
         self.tenants = [tenant for tenant in self.tenants if tenant.id not in self.problems]
-
-    @property
-    def auth_port(self) -> int:
-        return self._auth_url.port or self._usual_port
-
-    @property
-    def app_port(self) -> int:
-        return self.settings.app_port or self._usual_port
-
-    @property
-    def _usual_port(self) -> int:
-        return HTTPS_PORT if self.secure else HTTP_PORT
 
     def redirects_to_https(self, port: int) -> bool:
         """Whether the hosts that are served on `port` also answer on port 80, with a redirect."""

@@ -58,9 +58,8 @@ def service_clusters(settings: Settings) -> list[Fields]:
 
 def instance_cluster(envoy: EnvoySettings) -> Fields:
     """One cluster for every user's instance, each looked up in DNS when it is first wanted."""
-    kind = extension(
-        "envoy.clusters.dynamic_forward_proxy", ClusterConfig, dns_cache_config=instance_dns_cache(envoy)
-    )
+    cache = instance_dns_cache(envoy)
+    kind = extension("envoy.clusters.dynamic_forward_proxy", ClusterConfig, dns_cache_config=cache)
     return {"name": INSTANCES, "lb_policy": "CLUSTER_PROVIDED", "cluster_type": kind, **_COMMON}
 
 

@@ -16,6 +16,7 @@ from extauthz.deploy.envoy import clusters
 from extauthz.deploy.envoy.api import Fields, extension, socket_address
 from extauthz.deploy.envoy.routes import CHECK_FILTER, INSTANCE_NAME_FILTER, INSTANCE_ROUTE, Routing
 from extauthz.deploy.gateway_parts import REQUEST_HEADERS_KIB, check_retries, no_instance_reply
+from extauthz.deploy.layout import public_ports
 from extauthz.policy.http import hosts
 
 _LOG_FORMAT = {
@@ -36,20 +37,13 @@ _LOG_FORMAT = {
 def listener(settings: Settings, routing: Routing) -> Fields:
     envoy = settings.envoy
     address = envoy.address or ("127.0.0.1" if hosts.is_loopback(settings.domain) else "0.0.0.0")
-    first, *others = (socket_address(address, port) for port in _ports(settings))
+    ports = [envoy.port] if envoy.port else dict.fromkeys(public_ports(settings))
+    first, *others = (socket_address(address, port) for port in ports)
     chain: Fields = {"filters": [_connection_manager(settings, routing)]}
     if envoy.tls:
         chain["transport_socket"] = _tls(envoy.tls)
     more = {"additional_addresses": [{"address": other} for other in others]} if others else {}
     return {"name": "gateway", "address": first, **more, "filter_chains": [chain]}
-
-
-def _ports(settings: Settings) -> list[int]:
-    if settings.envoy.port:
-        return [settings.envoy.port]
-    auth_url = urlsplit(settings.auth_url)
-    usual = 443 if auth_url.scheme == "https" else 80
-    return list(dict.fromkeys((settings.app_port or usual, auth_url.port or usual)))
 
 
 def _connection_manager(settings: Settings, routing: Routing) -> Fields:

@@ -1,7 +1,5 @@
 """Which host goes where. Every host has a catch-all route, since Envoy asks only when a route matches."""
 
-from copy import deepcopy
-
 from envoy_data_plane.envoy.extensions.filters.http.set_filter_state.v3 import Config as SetFilterState
 
 from extauthz.config.schema.envoy import split_endpoint
@@ -78,7 +76,7 @@ class Routing:
         judged = {"dynamic_metadata": [_check_said("tenant", tenant.id), _check_said("module", module)]}
         routes = [route | {"match": route["match"] | judged} for route in routes]
         if module in self._short_routes:
-            self._short_routes[module] += deepcopy(routes)  # or the YAML would have aliases
+            self._short_routes[module] += routes
         routes.append(_answer(_EVERYTHING, 503, OUT_OF_DATE_TEXT))
         self._add_host(name, [site.host for site in tenant.sites if site.module.id == module], routes)
 

@@ -113,10 +113,7 @@ def _status() -> Object:
         "type": "object",
         "required": ["type", "status"],
         "properties": {
-            "type": text,
-            "status": text,
-            "reason": text,
-            "message": text,
+            **dict.fromkeys(("type", "status", "reason", "message"), text),
             "lastTransitionTime": text | {"format": "date-time"},
             "observedGeneration": {"type": "integer", "format": "int64"},
         },

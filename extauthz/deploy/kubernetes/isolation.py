@@ -61,10 +61,8 @@ def mesh_guards(layout: Layout, tenant: Tenant) -> Iterator[Object]:
         is_ours = {"key": "request.headers[x-tenant-id]", "values": [tenant.id]}
         rules.append({"from": _gateway(layout), "to": [{"operation": operation}], "when": [is_ours]})
     if paths := _webhook_paths(layout, tenant):
-        source = {"namespaces": [layout.service_namespace]}
-        rules.append(
-            {"from": [{"source": source}], "to": [{"operation": {"methods": ["POST"], "paths": paths}}]}
-        )
+        webhooks = {"methods": ["POST"], "paths": paths}
+        rules.append({"from": _callers(layout.service_namespace, ()), "to": [{"operation": webhooks}]})
     yield guard("AuthorizationPolicy", "extauthz", present(action="ALLOW", rules=rules), kept=True)
     for name, traffic in _internal(tenant):
         selector = {"matchLabels": in_order(traffic.to)}
@@ -103,14 +101,13 @@ def _internal(tenant: Tenant) -> Iterator[tuple[str, InternalTraffic]]:
 
 
 def _internal_rule(tenant: Tenant, traffic: InternalTraffic) -> Object:
-    accounts = [_principal(tenant.namespace, account) for account in traffic.service_accounts]
     # Our /a/* includes /a itself; Istio's does not.
     paths = [each for path in traffic.paths for each in dict.fromkeys((path.removesuffix("/*") or "/", path))]
     no_identity = [{"key": "request.headers[x-user-id]", "notValues": ["*"]}]
     return {
-        "from": [{"source": {"principals": accounts} if accounts else {"namespaces": [tenant.namespace]}}],
+        "from": _callers(tenant.namespace, traffic.service_accounts),
         "to": [{"operation": present(ports=list(map(str, traffic.ports)), paths=paths)}],
-    } | present(when=no_identity if paths and not accounts else None)
+    } | present(when=no_identity if paths and not traffic.service_accounts else None)
 
 
 def _webhook_paths(layout: Layout, tenant: Tenant) -> list[str]:
@@ -122,19 +119,14 @@ def _webhook_paths(layout: Layout, tenant: Tenant) -> list[str]:
     return sorted({url.path or "/" for url in urls if (url.hostname or "").endswith(endings)})
 
 
-def _principal(namespace: str, account: str) -> str:
-    return f"*/ns/{namespace}/sa/{account}"  # in whatever trust domain the mesh has
+def _callers(namespace: str, accounts: Iterable[str]) -> list[Object]:
+    """These service accounts of the namespace, or else all of its pods."""
+    principals = [f"*/ns/{namespace}/sa/{each}" for each in accounts]  # in whatever trust domain the mesh has
+    return [{"source": {"principals": principals} if principals else {"namespaces": [namespace]}}]
 
 
 def _gateway(layout: Layout) -> list[Object]:
-    namespace, account = layout.gateway.namespace, layout.gateway.service_account
-    return [
-        {
-            "source": {"principals": [_principal(namespace, account)]}
-            if account
-            else {"namespaces": [namespace]}
-        }
-    ]
+    return _callers(layout.gateway.namespace, filter(None, [layout.gateway.service_account]))
 
 
 def _pods(namespace: str, labels: dict[str, str] | None = None) -> Object:

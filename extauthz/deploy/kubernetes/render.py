@@ -94,23 +94,14 @@ def _namespace_objects(layout: Layout, tenant: Tenant) -> Iterator[Object]:
 
 
 def _capsule_tenant(layout: Layout, tenant: Tenant) -> Iterator[Object]:
-    owners = [
-        {
-            "kind": each["kind"],
-            "name": f"system:serviceaccount:{each['namespace']}:{each['name']}"
-            if "namespace" in each
-            else each["name"],
-            "clusterRoles": [OWNER_ROLE],
-        }
-        for each in (*_owners(tenant), _flux(tenant))
-    ]
+    owners = dict.fromkeys((each["kind"], _full_name(each)) for each in (*_owners(tenant), _flux(tenant)))
     labels = {key: {"managed": value} for key, value in _labels(tenant).items()}
     rule = {
         "quota": [{"name": "extauthz", **_quota(tenant)}],
         "enforce": {"action": "allow", "metadata": [{"kinds": ["Namespace"], "labels": labels}]},
     }
     spec = {
-        "owners": list({(owner["kind"], owner["name"]): owner for owner in owners}.values()),
+        "owners": [{"kind": kind, "name": name, "clusterRoles": [OWNER_ROLE]} for kind, name in owners],
         # Routes and Istio's policies know one namespace for each tenant. Capsule lets owners patch it, and
         # without managedMetadataOnly they could add a label that turns the sidecars off.
         "namespaceOptions": {"quota": 1, "managedMetadataOnly": True},
@@ -130,6 +121,11 @@ def _capsule_tenant(layout: Layout, tenant: Tenant) -> Iterator[Object]:
         "resources": [{"rawItems": copied}],
     }
     yield manifest(_CAPSULE, "GlobalTenantResource", tenant.id, tenant=tenant.id, kept=True, spec=copies)
+
+
+def _full_name(subject: Object) -> str:
+    prefix = f"system:serviceaccount:{subject['namespace']}:" if "namespace" in subject else ""
+    return f"{prefix}{subject['name']}"
 
 
 def _labels(tenant: Tenant) -> dict[str, str]:
