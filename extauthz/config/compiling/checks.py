@@ -7,10 +7,11 @@ from urllib.parse import urlsplit
 from extauthz.config.compiling.inheritance import Raw, as_map
 from extauthz.config.compiling.provider_checks import check_providers
 from extauthz.config.compiling.rule_checks import check_platform_rules
-from extauthz.config.compiling.secrets import ONLY_IN_CLUSTER, Secret, decode_key, secrets_of
+from extauthz.config.compiling.secrets import ONLY_IN_CLUSTER, decode_key, secrets_of
 from extauthz.config.compiling.short_host_checks import check_short_hosts
 from extauthz.config.problems import KeyPath, Problem
 from extauthz.config.schema.modules import ModuleSpec
+from extauthz.config.schema.secrets import Secret
 from extauthz.config.schema.settings import Bearer, Settings, TenantSpec
 from extauthz.config.schema.store_location import parse_store_url
 from extauthz.policy.http import hosts
@@ -123,14 +124,12 @@ def _check_verifiers(spec: TenantSpec) -> Iterator[Problem]:
             message = "must be https://, or http:// on loopback, unless jwksUrl is given"
             yield Problem((*path, "issuer"), message)
     if keystone := spec.keystone:
-        for key, value in (
-            ("url", keystone.url),
-            ("auth", keystone.auth),
-            ("userClaim", keystone.user_claim),
-        ):
-            if not value:
-                hint = "; credentials are not inherited for another url" if key == "auth" else ""
-                yield Problem(("keystone",), f"needs {key}{hint}")
+        if not keystone.url:
+            yield Problem(("keystone",), "needs url")
+        if not keystone.auth:
+            yield Problem(("keystone",), "needs auth; credentials are not inherited for another url")
+        if not keystone.user_claim:
+            yield Problem(("keystone",), "needs userClaim")
 
 
 def _check_allowed_hosts(spec: TenantSpec) -> Iterator[Problem]:

@@ -160,11 +160,8 @@ def _contests(tenants: Sequence[Tenant], settings: Settings) -> list[list[tuple[
 
 def _title(tenant: Tenant, need: _Need, inline: bool) -> tuple[bool, bool, int, bool]:
     """Titles compare as tuples. Of `acme` and `acme-labs`, the longer name is the one that a text means."""
-    named = (
-        re.search(rf"(?<![a-z0-9]){re.escape(tenant.id)}(?![a-z0-9])", need.naming.lower())
-        if need.naming
-        else None
-    )
+    text = need.naming.lower()
+    named = text and re.search(rf"(?<![a-z0-9]){re.escape(tenant.id)}(?![a-z0-9])", text)
     return need.owned, inline, len(tenant.id) if named else 0, need.mode in _HARMLESS_MODES
 
 
@@ -190,17 +187,12 @@ def without(tenant: Tenant, losses: Sequence[Loss]) -> Tenant | None:
 
 
 def check_own_hosts(tenant: Tenant, auth_host: str) -> Iterator[Problem]:
-    seen = set()
+    taken = {auth_host: "is the auth host; choose another"}
     for site in tenant.sites:
-        if site.host == auth_host or site.host in seen:
+        if site.host in taken:
             path = ("modules", site.module.name, *["hosts"] * (site.host in tenant.module_spec(site).hosts))
-            why = (
-                "is the auth host; choose another"
-                if site.host == auth_host
-                else "is claimed twice in this tenant"
-            )
-            yield Problem(path, f"{site.host} {why}")
-        seen.add(site.host)
+            yield Problem(path, f"{site.host} {taken[site.host]}")
+        taken.setdefault(site.host, "is claimed twice in this tenant")
 
 
 def check_names(name: str, spec: TenantSpec) -> Iterator[Problem]:

@@ -3,7 +3,6 @@
 import hashlib
 import sys
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
@@ -144,9 +143,8 @@ class TenantCompiler:
         if "oidc" not in entry and raw.get("oidc") and "clientId" not in as_map(raw["oidc"]):
             raw["oidc"] = None  # the default issuer alone makes no login
             files = self.settings.token_file or self.settings.basic_auth_file
-            if modules and not (
-                files or any(map(raw.get, ("bearer", "introspection", "certificates", "keystone")))
-            ):
+            has_other_kind = any(map(raw.get, ("bearer", "introspection", "certificates", "keystone")))
+            if modules and not (files or has_other_kind):
                 problems.append(Problem((), "needs oidc with a clientId, or another kind of credential"))
         block_keys = {name: f"{name}:{raw[name]!r}" for name in _SHARED_BLOCKS if name in raw}
         module_keys = {name: repr(module) for name, module in modules.items()}
@@ -172,14 +170,13 @@ class TenantCompiler:
 
     def _module(self, name: str, spec: ModuleSpec) -> Module:
         if (name, id(spec)) not in self._modules:
-            public = Rule("publicPaths")
             owned = (*spec.headers, *filter(None, [spec.forward_token_header]))
             module = Module(
                 id=name.lower(),
                 name=name,
                 permission=spec.permission,
                 public=tuple(
-                    replace(public, methods=methods, paths=Patterns(paths))
+                    Rule("publicPaths", methods=methods, paths=Patterns(paths))
                     for methods, paths in _by_methods(spec).items()
                 ),
                 allowed_origins=frozenset(spec.allowed_origins),

@@ -114,10 +114,8 @@ def _check_sites(rule: Condition, hosts: Sequence[TenantSpec], lacks: str) -> It
         ]
         for pattern in rule.paths:
             if covered and all(_is_public(pattern, module) for module in covered):
-                yield (
-                    ("paths",),
-                    f"never matches on {pattern}: it is in publicPaths, where nobody is identified",
-                )
+                message = f"never matches on {pattern}: it is in publicPaths, where nobody is identified"
+                yield ("paths",), message
 
 
 def _is_public(pattern: str, module: ModuleSpec) -> bool:
@@ -131,9 +129,8 @@ def _check_members(
     rule: Condition, homes: Sequence[TenantSpec], settings: Settings, *, denies: bool
 ) -> Iterator[tuple[KeyPath, str]]:
     """Keys that the callers of these tenants cannot have."""
-    names = [spec.claims for spec in homes] + [
-        bearer.claims for spec in homes for _, bearer in spec.token_verifiers()
-    ]
+    names = [spec.claims for spec in homes]
+    names += [bearer.claims for spec in homes for _, bearer in spec.token_verifiers()]
     if rule.groups and not any(spec.claims.groups for spec in homes):
         files = settings.token_file or settings.basic_auth_file
         for_machines = files or any(spec.certificates for spec in homes) or any(each.groups for each in names)

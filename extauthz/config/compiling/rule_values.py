@@ -13,6 +13,10 @@ from extauthz.policy.sites import SAFE_METHODS
 _WEBDAV = ("COPY", "LOCK", "MKCOL", "MOVE", "PROPFIND", "PROPPATCH", "REPORT", "SEARCH", "UNLOCK")
 _METHODS = (*HTTPMethod, *_WEBDAV, "PURGE", "QUERY")
 _MATCH_NOTHING = {"name", "until", "dry_run"}  # these keys say nothing of a caller or a request
+_INSTEAD_OF_WILDCARD: dict[KeyPath, str] = {
+    ("claims", "email"): "for a domain, use emailDomains",
+    ("groups",): "for the groups below one, use subgroups: true",
+}
 
 
 def check_values(rule: Condition, *, denies: bool) -> Iterator[tuple[KeyPath, str]]:
@@ -23,13 +27,10 @@ def check_values(rule: Condition, *, denies: bool) -> Iterator[tuple[KeyPath, st
             "the stray dash, and if everyone is meant, add paths: [/*]"
         )
         yield (), message
-    lists: dict[KeyPath, Sequence[str]] = {
-        ("users",): rule.users,
-        ("groups",): rule.groups,
-        ("roles",): rule.roles,
-    }
+    lists: dict[KeyPath, Sequence[str]] = {(key,): getattr(rule, key) for key in ("users", "groups", "roles")}
     for key, wanted in (lists | {("claims", name): wanted for name, wanted in rule.claims.items()}).items():
-        yield from ((key, message) for message in wildcards(wanted, _instead_of_wildcard(key)))
+        instead = _INSTEAD_OF_WILDCARD.get(key, "for everyone, leave the key out")
+        yield from ((key, message) for message in wildcards(wanted, instead))
     for name, wanted in (("groups", rule.groups), ("roles", rule.roles)):
         for value in wanted:
             if "," in value and "=" not in value:  # an LDAP name, such as cn=ops,ou=groups, has commas
@@ -57,14 +58,6 @@ def wildcards(wanted: Sequence[str], instead: str = "name each value") -> Iterat
     )
 
 
-def _instead_of_wildcard(key: KeyPath) -> str:
-    if key == ("claims", "email"):
-        return "for a domain, use emailDomains"
-    if key == ("groups",):
-        return "for the groups below one, use subgroups: true"
-    return "for everyone, leave the key out"
-
-
 def _check_users(rule: Condition, *, denies: bool) -> Iterator[str]:
     for user in rule.users:
         kind, slash, name = user.partition("/")
@@ -89,12 +82,8 @@ def _check_methods(rule: Condition, *, denies: bool) -> Iterator[str]:
         if method not in _METHODS:
             hint = did_you_mean(method, _METHODS) or "; for any method, leave the key out"
             yield f"{method} is not a known HTTP method{hint}"
-    if (
-        not denies
-        and rule.websocket is None
-        and "GET" in rule.methods
-        and SAFE_METHODS.issuperset(rule.methods)
-    ):
+    only_reads = "GET" in rule.methods and SAFE_METHODS.issuperset(rule.methods)
+    if only_reads and not denies and rule.websocket is None:
         yield "GET also opens a WebSocket, which can write; add websocket: false, or a second rule with true"
     if rule.websocket and rule.methods and "GET" not in rule.methods:
         yield "never matches: a WebSocket starts with GET. For either of the two, write two rules"

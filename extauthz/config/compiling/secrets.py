@@ -13,12 +13,11 @@ from cryptography import x509
 from extauthz.config.problems import KeyPath, Problem
 from extauthz.config.reading.files import Unreadable
 from extauthz.config.reading.watching import Watched, read_watched
-from extauthz.config.schema.secrets import SecretRef
+from extauthz.config.schema.secrets import Secret, SecretRef
 from extauthz.config.schema.settings import Settings, TenantSpec
 from extauthz.config.schema.store_location import StoreLocation, parse_store_url
 from extauthz.config.snapshot import PlatformSecrets
 
-Secret = str | SecretRef
 ONLY_IN_CLUSTER = "secretKeyRef works only in a cluster; here, write {env: NAME} or {file: PATH}"
 
 
@@ -41,15 +40,9 @@ def secrets_of(spec: TenantSpec) -> Iterator[tuple[KeyPath, Secret]]:
 
 
 def _ca_files_of(spec: TenantSpec) -> Iterator[tuple[KeyPath, str]]:
-    blocks = {
-        "oidc": spec.oidc,
-        "keystone": spec.keystone,
-        "certificates": spec.certificates,
-        "authorizer": spec.authorizer,
-    }
-    for name, block in blocks.items():
-        if ca_file := getattr(block, "ca_file", None):
-            yield (name, "caFile"), ca_file
+    for name in ("oidc", "keystone", "certificates", "authorizer"):
+        if (block := getattr(spec, name)) and block.ca_file:
+            yield (name, "caFile"), block.ca_file
     for path, verifier in spec.token_verifiers():
         if verifier.ca_file:
             yield (*path, "caFile"), verifier.ca_file
@@ -108,14 +101,13 @@ class SecretReader:
                 problem = ONLY_IN_CLUSTER
         else:
             value, problem = os.environ.get(secret.env or "", ""), f"the variable {secret.env} is not set"
-        if not value.strip() and secret in self._last_known:
-            self._problems.append(
-                Problem(path, f"{problem}; its last value is in use", warning=True, stale=True)
-            )
-            return self._last_known[secret]
-        if not value.strip():
+        if value := value.strip():
+            return value
+        if secret not in self._last_known:
             self._problems.append(UnreadSecret(path, problem))
-        return value.strip()
+            return ""
+        self._problems.append(Problem(path, f"{problem}; its last value is in use", warning=True, stale=True))
+        return self._last_known[secret]
 
     def _read_ca(self, path: KeyPath, name: str) -> str:
         pem = sys.intern(self._read(path, SecretRef(file=name)))  # many tenants share one

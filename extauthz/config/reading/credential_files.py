@@ -64,17 +64,16 @@ def parse_credentials(text: str, kind: str, *, same_users: bool) -> tuple[Creden
             continue
         secret, user = cells[:2]
         tenant, _, uid = (cells[-1] if _names_tenant(cells) else SYSTEM).partition("/")
+        digest = table.digest(f"{user}:{secret}" if kind == "basic" else secret)
         if not _names_tenant(cells):
+            table.without_tenant.add(digest)
             message = f"no tenant, so {user} belongs to {SYSTEM}; end the row with ,,TENANT"
             problems.append(Problem((), message, warning=True, line=line))
         if not "".join(cells[1:2] + cells[3:4]).isprintable():
             message = "the user or a group holds an invisible character, so a rule that names it will miss"
             problems.append(Problem((), f"{message}; type it again", warning=True, line=line))
         groups = frozenset(group.strip() for cell in cells[3:4] for group in cell.split(",")) - {""}
-        digest = table.digest(f"{user}:{secret}" if kind == "basic" else secret)
         caller = Caller(tenant.lower(), user, "" if same_users else kind, groups)
-        if not _names_tenant(cells):
-            table.without_tenant.add(digest)
         earlier = table.callers.setdefault(digest, caller), table.rows.setdefault(digest, (line, uid))[1]
         if earlier != (caller, uid):
             problems.append(Problem((), "an earlier row has the same secret; each needs its own", line=line))
@@ -164,9 +163,8 @@ def _rows(text: str, problems: list[Problem]) -> Iterator[tuple[int, list[str]]]
             other = next((each for each in others if cells and cells[0].count(each) > 2), None)
             if other and not declared and not _names_tenant(cells):
                 message = f"this row seems to be split by {other!r}, and the others by {delimiter!r}; use one"
-                problems.append(
-                    Problem((), f"{message}, or start the file with sep={delimiter}", line=reader.line_num)
-                )
+                message += f", or start the file with sep={delimiter}"
+                problems.append(Problem((), message, line=reader.line_num))
             elif cells:
                 yield reader.line_num, cells
     except csv.Error as error:

@@ -26,14 +26,8 @@ _QUALIFIED = rf"({_DNS_NAME}/)?{_WORD}"
 _QUANTITY = r"([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE]|[eE][+-]?[0-9]{1,2})?"
 _WORD_ADVICE = "letters, digits and inner - _ . only, 63 characters at most"
 
-_MEASURED = (
-    *(
-        f"{way}{what}"
-        for way in ("", "requests.", "limits.")
-        for what in ("cpu", "memory", "ephemeral-storage")
-    ),
-    "requests.storage",
-)
+_PER_POD = ("cpu", "memory", "ephemeral-storage")
+_MEASURED = (*(way + what for way in ("", "requests.", "limits.") for what in _PER_POD), "requests.storage")
 _COUNTED = (
     *("configmaps", "persistentvolumeclaims", "pods", "replicationcontrollers", "resourcequotas"),
     *("secrets", "services", "services.loadbalancers", "services.nodeports"),

@@ -3,6 +3,7 @@
 import ipaddress
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, lru_cache
 from typing import Annotated, Any, Self, TypeVar
 from urllib.parse import urlsplit
@@ -147,13 +148,11 @@ def _check_host_pattern(value: str) -> str:
 def split_address(value: str) -> tuple[str, int]:
     host, _, port = value.rpartition(":")
     host = host.removeprefix("[").removesuffix("]") or "0.0.0.0"
-    try:
+    with suppress(ValueError):
         if host != "localhost":
             ipaddress.ip_address(host)
         if ":" in value and 0 < int(port) < 65536:
             return host, int(port)
-    except ValueError:
-        pass
     raise ValueError(f"{value!r} is not an address; write IP:port, as in 127.0.0.1:9000")
 
 

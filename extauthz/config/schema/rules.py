@@ -22,12 +22,8 @@ def _has_value(value: Any) -> Any:
     return value
 
 
-def _empty_means_no_rule(value: Any) -> Any:
-    return None if value == {} else value
-
-
 _Stated = BeforeValidator(_has_value)
-_MaybeNoRule = BeforeValidator(_empty_means_no_rule)
+_MaybeNoRule = BeforeValidator(lambda value: None if value == {} else value)
 
 
 class Condition(Model):
@@ -77,9 +73,8 @@ class AdminRule(Condition):
             raise ValueError(
                 "an admin is one for the whole tenant; remove modules, methods, paths and websocket"
             )
-        if not (
-            self.users or self.groups or self.roles or self.claims or self.email_domains or self.from_tenants
-        ):
+        keys = (self.users, self.groups, self.roles, self.claims, self.email_domains, self.from_tenants)
+        if not any(keys):
             raise ValueError("names nobody; give users, groups, roles, claims, emailDomains or fromTenants")
         return self
 

@@ -90,9 +90,8 @@ class LastGood:
     def adopt(self, source: str, exported: Raw | None) -> bool:
         """Takes over the versions of another replica that are newer. True if that changes anything."""
         changed = False
-        for tenant_id, value in (
-            exported["versions"].items() if exported and exported["format"] == _FORMAT else ()
-        ):
+        versions = exported["versions"] if exported and exported["format"] == _FORMAT else {}
+        for tenant_id, value in versions.items():
             theirs, ours = Version.from_json(value), self.of(source).get(tenant_id)
             if tenant_id not in self._valid[source] and (ours is None or theirs.order() > ours.order()):
                 self._versions.setdefault(source, {})[tenant_id] = theirs

@@ -170,10 +170,8 @@ def _problems(main: MainFile, offers: list[Offer], tenants: dict[str, Tenant]) -
             message = f"tenant {resource.name} keeps its last good version until this file is mended"
             yield Problem((), message, warning=True, file=resource.origin)
     if not settings.cluster:  # an offline command cannot know a cluster's tenants
-        for problem in (
-            *check_named_tenants(settings.platform, known),
-            *check_platform_reach(settings, tenants),
-        ):
+        named = check_named_tenants(settings.platform, known)
+        for problem in (*named, *check_platform_reach(settings, tenants)):
             yield problem.within(main.file, ("platform",))
         if (default := settings.default_tenant) and default.lower() not in tenants:
             yield Problem(("defaultTenant",), f"there is no tenant {default}", warning=True, file=main.file)

@@ -70,9 +70,8 @@ class MainFileReader:
             raise InvalidConfig([Problem((), "must be one map of keys, starting with version: 1", file=file)])
         entries = raw.pop("tenants", None) or {}
         if not isinstance(entries, dict) or len(entries) > TENANTS:
-            problems.append(
-                Problem(("tenants",), f"must be a map of names, within the limit of {TENANTS:,} tenants")
-            )
+            message = f"must be a map of names, within the limit of {TENANTS:,} tenants"
+            problems.append(Problem(("tenants",), message))
             entries = {}
         return _compiled(self._with_settings(raw, watched, previous, problems), entries, watched, problems)
 

@@ -63,17 +63,14 @@ def _settle_names(offers: list[Offer], versions: Versions) -> None:
         first, *others = namesakes
         tied = [each for each in others if _rank(each) == _rank(first) and each.entry != first.entry]
         if first.tenant and not tied:
-            written = [
-                *(each.entry or {} for each in others),
-                *(d.content for each in others for d in each.drafts),
-            ]
+            written = [each.entry or {} for each in others]
+            written += [draft.content for each in others for draft in each.drafts]
             versions.restrict(first, [Draft(each, whole=False) for each in written])
         for each in namesakes if tied else others:
             holder = tied[0] if each is first else first
             message = f"tenant {holder.resource.name} has this name already, in {holder.resource.origin}"
-            each.problems.append(
-                Problem((), f"{message}; case is ignored{', and neither is served' * bool(tied)}")
-            )
+            message += "; case is ignored, and neither is served" if tied else "; case is ignored"
+            each.problems.append(Problem((), message))
             each.claimant, each.tenant = each.tenant or each.claimant, None
 
 

@@ -163,9 +163,6 @@ def _is_another(old: Version, draft: Draft) -> bool:
     old_uid = str(as_map(old.entry).get("uid") or old.name)
     if isinstance(uid := draft.content.get("uid"), str | int):
         return str(uid) != old_uid
-    return (
-        old_uid != old.name
-        and draft.whole
-        and "modules" in draft.content
-        and is_left_out("uid", draft.content)
-    )
+    if old_uid == old.name or not draft.whole:
+        return False
+    return "modules" in draft.content and is_left_out("uid", draft.content)
