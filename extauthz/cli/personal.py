@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 import webbrowser
+from contextlib import aclosing
 from datetime import UTC, datetime
 from pathlib import Path
 from threading import Thread
@@ -77,7 +78,7 @@ def _has_a_browser() -> bool:
 
 
 async def _sign_in(address: str, asked: dict[str, object], opens_browser: bool) -> tuple[str, Ready]:
-    async with TerminalLogin(address) as service:
+    async with aclosing(TerminalLogin(address)) as service:
         started = await service.start(asked)
         click.echo(f"Open this page in a browser, on any device:\n\n    {printable(started.page)}\n")
         click.echo(

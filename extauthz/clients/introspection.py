@@ -20,9 +20,8 @@ class IntrospectionEndpoints:
     async def introspect(self, client: IntrospectionClient, token: str) -> Claims | None:
         headers = {"Content-Type": "application/x-www-form-urlencoded", "Accept": "application/json"}
         form = urlencode({"token": token, "token_type_hint": "access_token"}, errors="replace")
-        _, _, form = ClientAuth(client.id, client.secret, client.auth_method).prepare(
-            "POST", "", headers, form
-        )
+        credentials = ClientAuth(client.id, client.secret, client.auth_method)
+        _, _, form = credentials.prepare("POST", "", headers, form)
         try:
             reply = await self._http.request(
                 "POST",

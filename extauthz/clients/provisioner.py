@@ -64,8 +64,5 @@ def _key(secret: str) -> bytes:
 
 
 def _failed(cause: str) -> Refusal:
-    return Refusal(
-        Reason.INSTANCE_STARTING,
-        "Your own instance of this application could not be started yet.",
-        cause=cause,
-    )
+    detail = "Your own instance of this application could not be started yet."
+    return Refusal(Reason.INSTANCE_STARTING, detail, cause=cause)

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from contextlib import suppress
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 import aiohttp
 from pydantic import BaseModel, Field, ValidationError
@@ -40,12 +40,9 @@ class Ready(BaseModel):
 class TerminalLogin:
     def __init__(self, address: str) -> None:
         self._address = address
-
-    async def __aenter__(self) -> Self:
         self._http = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=30), trust_env=True)
-        return self
 
-    async def __aexit__(self, *_: object) -> None:
+    async def aclose(self) -> None:
         await self._http.close()
 
     async def start(self, asked: dict[str, object]) -> Started:
@@ -101,9 +98,8 @@ class TerminalLogin:
             reply = await self._http.request(method, target, allow_redirects=False, **options)
             await reply.read()
         except (aiohttp.ClientError, TimeoutError) as error:
-            raise _TryAgain(
-                f"cannot reach {url.origin()}: {str(error) or 'it did not answer in time'}"
-            ) from None
+            why = str(error) or "it did not answer in time"
+            raise _TryAgain(f"cannot reach {url.origin()}: {why}") from None
         return reply
 
 

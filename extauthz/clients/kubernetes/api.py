@@ -158,9 +158,8 @@ class Api:
                 item = event["object"]
                 if event["type"] == "ERROR":
                     wait = (item.get("details") or {}).get("retryAfterSeconds", 0)
-                    raise self._error(
-                        item.get("code", 500), "watch", kind.plural, item.get("message", ""), wait
-                    )
+                    status, message = item.get("code", 500), item.get("message", "")
+                    raise self._error(status, "watch", kind.plural, message, wait)
                 yield event["type"], item
 
     async def patch_status(self, name: str, version: str, status: Object) -> Object | None:

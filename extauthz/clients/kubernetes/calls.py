@@ -56,9 +56,8 @@ class Caller:
 
     async def _patch(self, path: str, body: object, content_type: str, **query: str) -> Object:
         query["fieldManager"] = self.field_manager
-        return await self._call(
-            "PATCH", path, json=body, params=query, headers={"Content-Type": content_type}
-        )
+        headers = {"Content-Type": content_type}
+        return await self._call("PATCH", path, json=body, params=query, headers=headers)
 
     async def _unless_missing(self, method: str, path: str, **request: Any) -> Object | None:
         try:

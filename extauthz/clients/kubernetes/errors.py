@@ -40,13 +40,8 @@ class Retries:
         problem = cause_of(error)
         if problem != self._problem:
             self._problem = problem
-            log(
-                "kubernetes_failed",
-                logging.WARNING,
-                namespace=self._namespace,
-                task=self._task,
-                cause=problem,
-            )
+            where = {"namespace": self._namespace, "task": self._task}
+            log("kubernetes_failed", logging.WARNING, **where, cause=problem)
         await asyncio.sleep(asked_wait(error))
         await self.wait()
 

@@ -70,10 +70,8 @@ def authenticated(
     headers = {"Content-Type": "application/x-www-form-urlencoded"}
     method = client.auth_method or _choose(client, metadata.get("token_endpoint_auth_methods_supported"))
     if method == "private_key_jwt":
-        proof = {
-            "client_assertion_type": _ASSERTION_TYPE,
-            "client_assertion": _assertion(client, metadata, now),
-        }
+        assertion = _assertion(client, metadata, now)
+        proof = {"client_assertion_type": _ASSERTION_TYPE, "client_assertion": assertion}
         body = add_params_to_qs(body, {"client_id": client.id, **proof})
     elif method != "none" and not client.secret:
         raise set_up_wrongly(f"{method} needs a clientSecret")
@@ -111,9 +109,5 @@ def _assertion(client: Client, metadata: Mapping[str, Any], now: float) -> str:
         claims["nbf"] = int(now)  # Entra ID asks for it
     if key_id := client.private_key_id or private.id:
         headers["kid"] = key_id
-    return signatures.JWS.encode(
-        json.dumps(claims).encode(),
-        private.key,
-        algorithm=(shared or private.algorithms)[0],
-        headers=headers,
-    )
+    algorithm = (shared or private.algorithms)[0]
+    return signatures.JWS.encode(json.dumps(claims).encode(), private.key, algorithm, headers)

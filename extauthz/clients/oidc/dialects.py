@@ -25,11 +25,8 @@ def offline_access(client: Client, scope: str, supported: object) -> dict[str, s
     """The parameters that ask for it. OpenID Connect Core 11 wants `prompt=consent` beside the scope."""
     if client.issuer.url == GOOGLE:
         return {"access_type": "offline", "prompt": "consent"}
-    if (
-        "offline_access" in scope.split()
-        or not isinstance(supported, list)
-        or "offline_access" not in supported
-    ):
+    is_offered = isinstance(supported, list) and "offline_access" in supported
+    if not is_offered or "offline_access" in scope.split():
         return {}
     # Entra ID needs no prompt, and fails on this one where only an administrator may consent.
     is_entra = URL(client.issuer.url).host == "login.microsoftonline.com"

@@ -1,6 +1,7 @@
 """Where a provider's discovery document may send us, and may send a browser."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 
 from yarl import URL
@@ -55,12 +56,10 @@ def _parse(name: str, value: object) -> URL:
         raise unavailable(f"discovery names no {name}")
     # Browsers read a backslash as a slash, and would see another host than we do.
     if isinstance(value, str) and len(value) <= limits.URL_BYTES and not re.search(r"[\x00-\x1f\\]", value):
-        try:
+        with suppress(ValueError):
             url = URL(value)
             if url.scheme in ("http", "https") and url.host and url.port and "@" not in url.raw_authority:
                 return url
-        except ValueError:
-            pass
     raise unavailable(f"{name} is not an HTTP URL: {shown(value)}")
 
 

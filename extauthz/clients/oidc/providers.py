@@ -63,9 +63,8 @@ class OidcProviders:
         if prompt:
             parameters["prompt"] = dialects.prompt(client, prompt)
         if offline:
-            parameters |= dialects.offline_access(
-                client, parameters["scope"], metadata.get("scopes_supported")
-            )
+            supported = metadata.get("scopes_supported")
+            parameters |= dialects.offline_access(client, parameters["scope"], supported)
         if login_hint:
             parameters["login_hint"] = login_hint
         return _with_parameters(endpoints.for_browser(client.issuer, name, metadata.get(name)), parameters)

@@ -3,6 +3,7 @@
 import base64
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -70,13 +71,10 @@ def parse(token: str) -> Jwt:
 
 
 def _decode(name: str, part: str) -> dict[str, Any]:
-    try:
-        value = parse_json(base64.urlsafe_b64decode(part + "=="))
-    except ValueError:
-        value = None
-    if not isinstance(value, dict):
-        raise InvalidToken(f"the token's {name} is not a JSON object of reasonable depth")
-    return value
+    with suppress(ValueError):
+        if isinstance(value := parse_json(base64.urlsafe_b64decode(part + "==")), dict):
+            return value
+    raise InvalidToken(f"the token's {name} is not a JSON object of reasonable depth")
 
 
 def is_signed_by(token: Jwt, keys: Sequence[Key]) -> bool:
@@ -85,11 +83,9 @@ def is_signed_by(token: Jwt, keys: Sequence[Key]) -> bool:
         named = [key for key in suitable if key.id == token.key_id]
         suitable = named or [key for key in suitable if key.id is None]
     for key in suitable[:KEYS_TRIED]:
-        try:
+        with suppress(jwt.PyJWTError):
             JWS.decode(token.text, key.public, algorithms=[token.algorithm])
-        except jwt.PyJWTError:
-            continue
-        return True
+            return True
     return False
 
 

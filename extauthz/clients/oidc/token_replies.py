@@ -68,8 +68,7 @@ def after_refresh(reply: Reply, sent: Iterable[str | None]) -> Tokens:
 def after_revocation(reply: Reply, sent: Iterable[str | None]) -> None:
     """A token that is dead already gets 200 too (RFC 7009, 2.2)."""
     if not _succeeded(reply):
-        said = quoted(fields_of(reply), sent) or "nothing usable"
-        raise unavailable(f"the revocation endpoint answered {reply.status} with {said}")
+        raise unavailable(_describe(reply, fields_of(reply), sent, "revocation"))
 
 
 def _succeeded(reply: Reply) -> bool:
@@ -134,8 +133,8 @@ def _seconds(value: Any) -> float | None:
     return seconds if 0 < seconds < 2**32 and value is not True else None
 
 
-def _describe(reply: Reply, fields: dict[str, Any], sent: Iterable[str | None]) -> str:
-    return f"the token endpoint answered {reply.status} with {quoted(fields, sent) or 'nothing usable'}"
+def _describe(reply: Reply, fields: dict[str, Any], sent: Iterable[str | None], which: str = "token") -> str:
+    return f"the {which} endpoint answered {reply.status} with {quoted(fields, sent) or 'nothing usable'}"
 
 
 def quoted(fields: Mapping[str, Any], sent: Iterable[str | None] = ()) -> str:
