@@ -104,20 +104,13 @@ async def _host(stack: AsyncExitStack, app: web.Application) -> int:
 
 
 def _welcome(addresses: Addresses, folder: Path) -> str:
-    return "\n".join(
-        [
-            "The demo is ready. Open one of these in Chrome, Edge or Firefox:",
-            "",
-            *(f"  {link.label:<31}{link.url}" for link in addresses.links),
-            "",
-            "Sign in as one of these users; there are no passwords:",
-            "",
-            *(f"  {user.name:<8}{user.tenant:<9}{user.story}" for user in USERS),
-            "",
-            "To try the console: as carol, open tenantA's datalab and request access. Then, in a private",
-            "window, open tenantA's console as alice and approve it.",
-            "",
-            f"Configuration and logs, until the demo ends: {folder}",
-            "Press Ctrl-C to stop.",
-        ]
+    links = "\n".join(f"  {label:<31}{url}" for label, url in addresses.links.items())
+    users = "\n".join(f"  {user.name:<8}{user.tenant:<9}{user.story}" for user in USERS)
+    return (
+        f"The demo is ready. Open one of these in Chrome, Edge or Firefox:\n\n{links}\n\n"
+        f"Sign in as one of these users; there are no passwords:\n\n{users}\n\n"
+        "To try the console: as carol, open tenantA's datalab and request access. Then, in a private\n"
+        "window, open tenantA's console as alice and approve it.\n\n"
+        f"Configuration and logs, until the demo ends: {folder}\n"
+        "Press Ctrl-C to stop."
     )

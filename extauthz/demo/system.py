@@ -10,6 +10,7 @@ import socket
 import subprocess
 import sys
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from extauthz.common.errors import PlainError
@@ -73,7 +74,7 @@ def _dying_with_parent() -> Callable[[], object] | None:
     return lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
-class Child:
+class Child(AbstractContextManager["Child"]):
     """A program with its output in a file. Use it in `with`."""
 
     def __init__(self, name: str, command: list[str], log: Path) -> None:
@@ -108,9 +109,6 @@ class Child:
     def _failure(self, what: str) -> DemoError:
         lines = self._log.read_text(errors="replace").splitlines()[-_LAST_LINES:]
         return DemoError("\n".join([f"{self._name} {what}. Its last output:", *lines]))
-
-    def __enter__(self) -> "Child":
-        return self
 
     def __exit__(self, *_: object) -> None:
         self._process.send_signal(signal.SIGINT)  # on SIGTERM the service would wait for proxies to drain

@@ -51,11 +51,6 @@ TENANTS = tuple(dict.fromkeys(user.tenant for user in USERS))
 STUDIO_OWNERS = tuple(user.name for user in USERS if "studio" in user.permissions)
 
 
-class Link(NamedTuple):
-    label: str
-    url: str
-
-
 @dataclass(frozen=True)
 class Addresses:
     """What a browser opens. Everything is behind Envoy's one port."""
@@ -74,18 +69,17 @@ class Addresses:
         return self.origin("sso")
 
     @property
-    def links(self) -> list[Link]:
-        return [
-            Link("tenantA home and tokens", f"{self.auth}/home/tenanta"),
-            Link("tenantA console", f"{self.auth}/console/tenanta"),
-            Link("tenantB home and tokens", f"{self.auth}/home/tenantb"),
-            Link("tenantA datalab", self.origin("datalab.tenantA") + "/"),
-            Link("tenantA dataflow", self.origin("dataflow.tenantA") + "/"),
-            Link("tenantA studio (one per user)", self.origin("studio.tenantA") + "/"),
-            Link("tenantB datalab", self.origin("datalab.tenantB") + "/"),
-            Link("tenantB reports", self.origin("reports.tenantB") + "/"),
-            Link(
-                "tenantA dataflow, as a guest",
-                self.origin("dataflow.tenantA") + "/.extauthz/login?tenant=tenantB",
-            ),
-        ]
+    def links(self) -> dict[str, str]:
+        """Each address by its label."""
+        dataflow = self.origin("dataflow.tenantA") + "/"
+        return {
+            "tenantA home and tokens": f"{self.auth}/home/tenanta",
+            "tenantA console": f"{self.auth}/console/tenanta",
+            "tenantB home and tokens": f"{self.auth}/home/tenantb",
+            "tenantA datalab": self.origin("datalab.tenantA") + "/",
+            "tenantA dataflow": dataflow,
+            "tenantA studio (one per user)": self.origin("studio.tenantA") + "/",
+            "tenantB datalab": self.origin("datalab.tenantB") + "/",
+            "tenantB reports": self.origin("reports.tenantB") + "/",
+            "tenantA dataflow, as a guest": f"{dataflow}.extauthz/login?tenant=tenantB",
+        }
