@@ -12,6 +12,7 @@ from extauthz.policy.reasons import Reason, Refusal
 from extauthz.policy.sites import can_write
 from extauthz.traffic.quotas import Quotas, Traffic
 from extauthz.traffic.visit import Visit
+from extauthz.traffic.ways_on import page_of_form
 
 
 class Visitors:
@@ -22,7 +23,7 @@ class Visitors:
     async def require(self, visit: Visit, tenant_name: str) -> tuple[Tenant, Identity]:
         """Raises `login_required` if there is nobody. The auth host then starts a login that returns here."""
         request, own = visit.request, visit.snapshot.settings.auth_url
-        visit.return_to = _page_to_return_to(visit)
+        visit.return_to = page_of_form(visit, own) if can_write(request) else return_path(request.target)
         tenant = visit.enter_auth_host(tenant_name)
         try:
             identity = await self._cookies.on_auth_host(visit, tenant)
@@ -45,16 +46,6 @@ class Visitors:
             if tenant.spec.state != "suspended":
                 with suppress(Refusal):
                     # A visit of its own keeps this account out of the log line of the real one.
-                    if identity := await self._cookies.on_auth_host(
-                        Visit(visit.request, visit.snapshot), tenant
-                    ):
+                    trial = Visit(visit.request, visit.snapshot)
+                    if identity := await self._cookies.on_auth_host(trial, tenant):
                         yield tenant, identity
-
-
-def _page_to_return_to(visit: Visit) -> str:
-    """A form's own address takes nothing but a POST, so the way back leads to the page that held it."""
-    request, own = visit.request, visit.snapshot.settings.auth_url
-    if not can_write(request):
-        return return_path(request.target)
-    referrer = request.headers.get("referer", "")
-    return return_path(referrer.removeprefix(own)) if referrer.startswith(f"{own}/") else "/"

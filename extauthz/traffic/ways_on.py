@@ -5,7 +5,6 @@ from extauthz.pages.layout import Action
 from extauthz.pages.responses import RELOAD, GuestLogin
 from extauthz.policy.http.paths import return_path
 from extauthz.policy.reasons import Reason, Refusal
-from extauthz.policy.sites import Site
 from extauthz.traffic.visit import ROUTES, Visit
 
 _DEPENDS_ON_ACCOUNT = {
@@ -45,7 +44,7 @@ def ways_on(visit: Visit, refusal: Refusal, *, may_retry: bool) -> tuple[list[Ac
     is_login_step = not is_on_site or visit.request.target.startswith((f"{ROUTES}login", f"{ROUTES}finish"))
     is_form = visit.request.method not in ("GET", "HEAD")
     if is_form and not is_login_step:
-        visit.return_to = _page_of_form(visit, site)
+        visit.return_to = page_of_form(visit, site.origin)
     has_login = bool(snapshot.tenants[site.tenant].spec.oidc)
 
     if passes and is_login_step:  # a code or a ticket works once, so the login starts anew
@@ -61,11 +60,8 @@ def ways_on(visit: Visit, refusal: Refusal, *, may_retry: bool) -> tuple[list[Ac
     elif reason in _OTHER_PAGES_MAY_OPEN and visit.request.target != "/":
         actions.append(Action("Go to the start page", f"{site.origin}/"))
 
-    if (
-        reason is Reason.MISSING_PERMISSION
-        and visit.home == site.tenant
-        and has_admins(snapshot, site.tenant)
-    ):
+    is_member = visit.home == site.tenant
+    if reason is Reason.MISSING_PERMISSION and is_member and has_admins(snapshot, site.tenant):
         url = f"{snapshot.settings.auth_url}/access/{site.tenant}/{site.module.id}"
         actions.append(Action("Request access", url))
     if reason in _DEPENDS_ON_ACCOUNT and (has_login or visit.home):
@@ -101,7 +97,7 @@ def _on_auth_host(visit: Visit, reason: Reason, *, passes: bool) -> list[Action]
     return [RELOAD] if passes and visit.request.method == "GET" else []
 
 
-def _page_of_form(visit: Visit, site: Site) -> str:
+def page_of_form(visit: Visit, origin: str) -> str:
     """A form's own address often takes nothing but a POST, so the way back leads to the page that held it."""
     referrer = visit.request.headers.get("referer", "")
-    return return_path(referrer.removeprefix(site.origin)) if referrer.startswith(f"{site.origin}/") else "/"
+    return return_path(referrer.removeprefix(origin)) if referrer.startswith(f"{origin}/") else "/"
