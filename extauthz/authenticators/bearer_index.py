@@ -26,10 +26,7 @@ class Candidate(Generic[Entry]):
         self.source, self.tenant = source, tenant
         self.entry = entry
         # Each condition is a claim, and the values of which it must have one.
-        self.conditions: list[tuple[str, tuple[str, ...]]] = [
-            *entry.require.items(),
-            (entry.audience_claim, entry.audience),
-        ]
+        self.conditions = [*entry.require.items(), (entry.audience_claim, entry.audience)]
         self.is_named = f"/realms/{tenant.id}/" in f"{source.lower()}/"  # as Keycloak names its issuers
         if (claim := entry.claims.tenant) is not None:
             self.conditions.append((claim, (tenant.claim_value,)))

@@ -107,9 +107,8 @@ def _verified_chain(
         if each is not chain[-1] and isinstance(each.signature_hash_algorithm, hashes.MD5 | hashes.SHA1):
             raise ValueError("a certificate is signed with MD5 or SHA-1")
         for extension in each.extensions:
-            if isinstance(extension.value, x509.ExtendedKeyUsage) and _FOR_CLIENTS.isdisjoint(
-                extension.value
-            ):
+            usages = extension.value
+            if isinstance(usages, x509.ExtendedKeyUsage) and _FOR_CLIENTS.isdisjoint(usages):
                 raise ValueError("it is not for client authentication")
     return chain
 

@@ -15,7 +15,6 @@ from extauthz.common.limits import MIB
 from extauthz.policy.callers import presented_as
 from extauthz.policy.http.personal_tokens import presented
 from extauthz.policy.reasons import Reason, Refusal
-from extauthz.policy.rules import RuleSet
 from extauthz.policy.sites import Site
 from extauthz.telemetry.metrics import lookup_counter
 from extauthz.traffic.visit import Visit
@@ -51,9 +50,8 @@ class Authenticators:
         if not visit.authenticator and (identity := await self.cookies.identify(visit, site, now)):
             return identity
         request = visit.request
-        if (token := presented(request.headers)) and (
-            identity := await self.tokens.identify(visit, site, token, now)
-        ):
+        token = presented(request.headers)
+        if token and (identity := await self.tokens.identify(visit, site, token, now)):
             return identity
         sent = (request.certificate, *map(request.headers.get, self._headers))
         if not any(sent):
@@ -69,7 +67,8 @@ class Authenticators:
             if identity := await authenticator.identify(visit, site, now):
                 identity.caller = presented_as(identity.caller, authenticator.kind)
                 size = 4096 + 4 * sum(len(each) for each in sent if each)
-                size += BYTES_PER_RULE * _rule_count(visit.snapshot.platform, site.rules)
+                for rules in (visit.snapshot.platform, site.rules):
+                    size += BYTES_PER_RULE * (len(rules.allow) + len(rules.deny))
                 self._accepted[key] = identity, min(identity.expires, now + _REMEMBERED_SECONDS), size
                 return identity
         # Where no bearer token is checked at all, the header is the application's own business.
@@ -77,7 +76,3 @@ class Authenticators:
         if authorization(request, "bearer") and (takes_tokens or visit.snapshot.secrets.tokens):
             raise Refusal(Reason.INVALID_CREDENTIALS, "The bearer token is not recognised.")
         return None
-
-
-def _rule_count(*sets: RuleSet) -> int:
-    return sum(len(each.allow) + len(each.deny) for each in sets)

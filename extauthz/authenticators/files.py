@@ -45,9 +45,8 @@ class PasswordFile(Authenticator):
 
     async def identify(self, visit: Visit, site: Site, now: float) -> Identity | None:
         table = visit.snapshot.secrets.passwords
-        caller = (
-            _caller_in(visit, site, table, pair) if table and (pair := _known_pair(visit, table)) else None
-        )
+        pair = _known_pair(visit, table) if table else None
+        caller = _caller_in(visit, site, table, pair) if table and pair else None
         return _identity(visit.snapshot, site, caller, sent_by_browser=True) if caller else None
 
     async def tenant_of(self, visit: Visit, now: float) -> str | None:

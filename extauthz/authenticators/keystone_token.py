@@ -50,11 +50,10 @@ class KeystoneTokens(Authenticator):
         token, until = await self.backends.keystone.token(visit.snapshot, tenants[0], presented)
         if token is None:
             raise Refusal(Reason.INVALID_CREDENTIALS, "The token is not valid.")
+        header = "x-auth-token" if own_header else "authorization"
         for tenant in tenants:
             if token.user_domain == token.scope_domain == domain_of(tenant):
-                return _identity(
-                    site, tenant, token, "x-auth-token" if own_header else "authorization", until
-                )
+                return _identity(site, tenant, token, header, until)
         raise Refusal(
             Reason.INVALID_CREDENTIALS,
             "The token's user and its scope must both be in this organisation's domain.",

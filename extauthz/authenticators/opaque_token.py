@@ -169,15 +169,10 @@ def introspection_entries(snapshot: Snapshot, site: Site) -> list[tuple[Tenant, 
 def is_run_by_platform(snapshot: Snapshot, entry: Introspection) -> bool:
     """Whether the endpoint is at the origin of `defaults.oidc`, and is reached as the platform would."""
     shared = snapshot.settings.defaults.oidc
-    if (
-        shared is None
-        or entry.proxy not in (None, shared.proxy)
-        or entry.ca_file not in (None, shared.ca_file)
-    ):
+    if not shared or entry.proxy not in (None, shared.proxy) or entry.ca_file not in (None, shared.ca_file):
         return False
-    return any(
-        urlsplit(entry.url)[:2] == urlsplit(each)[:2] for each in (shared.issuer, shared.internal_url) if each
-    )
+    origins = (urlsplit(each)[:2] for each in (shared.issuer, shared.internal_url) if each)
+    return urlsplit(entry.url)[:2] in origins
 
 
 def _with_issuer(tenant: Tenant, entry: Introspection, claims: Claims) -> Introspection:

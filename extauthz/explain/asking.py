@@ -73,14 +73,8 @@ async def ask(
     visit = Visit(Request("explain", question.method, host, target, headers), snapshot, trace=trace)
     asker = _Asker(question, live, trace)
     now = question.at.timestamp() if question.at else time.time()
-    stages = Stages(
-        asker.identify,
-        asker.roles,
-        lambda: now,
-        authorizers,
-        live.people if live else None,
-        asker.find_tenant,
-    )
+    people = live.people if live else None
+    stages = Stages(asker.identify, asker.roles, lambda: now, authorizers, people, asker.find_tenant)
     decision, identity = await stages.decide(visit)
     for refusal in decision.dry_runs:
         trace.note("dry run", f"{refusal.rule} would refuse this with {refusal.reason}")
@@ -99,20 +93,11 @@ def _told(visit: Visit, question: Question, identity: Identity | None, trace: Tr
     for name, value in forwarding.set_headers:
         trace.note("headers", f"{name}: {value}")
     spec = visit.snapshot.tenants[site.tenant].module_spec(site)
-    if (
-        identity
-        and identity.caller.tenant == site.tenant
-        and not question.kind
-        and spec.forward_token != "none"
-    ):
+    is_members_session = identity and identity.caller.tenant == site.tenant and not question.kind
+    if is_members_session and spec.forward_token != "none":
         header = spec.forward_token_header or "Authorization"
         trace.note("headers", f"and the session's {spec.forward_token} in {header}")
     return dict(forwarding.set_headers)
-
-
-def _check_login(visit: Visit, home: str) -> None:
-    if not (tenant := visit.snapshot.tenants[home]).spec.oidc:
-        visit.home_tenant(tenant.id)  # refuses as it does when somebody tries to sign in there
 
 
 def _check_subject(claims: Claims, name: str) -> None:
@@ -136,9 +121,8 @@ class _Asker:
         if not self.question.kind:
             raise Unanswerable("a short host takes no session; ask about the tenant's host, or a machine")
         name = (self.question.from_tenant or "").lower()
-        if tenant := visit.snapshot.tenants.get(name) or (
-            name == SYSTEM and visit.snapshot.tenants.get(default)
-        ):
+        tenants = visit.snapshot.tenants
+        if tenant := tenants.get(name) or (name == SYSTEM and tenants.get(default)):
             return tenant
         raise Unanswerable("on a short host the credential names the tenant; give it with --from-tenant")
 
@@ -150,8 +134,8 @@ class _Asker:
         home, name = (question.from_tenant or site.tenant).lower(), (question.machine or "").partition("/")[2]
         who = Description(home, name, question.groups, question.claims or {})
         try:
-            if not question.kind:
-                _check_login(visit, home)
+            if not question.kind and not snapshot.tenants[home].spec.oidc:
+                visit.home_tenant(home)  # refuses as it does when somebody tries to sign in there
             described = (each.described(snapshot, site, who) for each in KINDS if each.kind == question.kind)
             if not (identity := next(filter(None, described), None)):
                 detail = f"This site checks no {question.kind} credential of {home}."
@@ -168,10 +152,8 @@ class _Asker:
                 identity.caller = with_history(identity.caller, tenant, subject, self.live.omitted_claims)
                 identity.subject_key = subject.key
         except Refusal:
-            self.trace.note(
-                "identity",
-                f"no caller comes of the claims {listed(who.claims)}" if who.claims else "no caller",
-            )
+            saw = f"no caller comes of the claims {listed(who.claims)}" if who.claims else "no caller"
+            self.trace.note("identity", saw)
             raise
         self.caller = identity.caller
         return identity

@@ -124,10 +124,8 @@ class KeystoneLookups:
                 account, user=user, user_domain=domain_of(home), domain=domain_of(tenant)
             )
             self._down.discard(tenant.id)
-            return [
-                sorted(found.on_domain),
-                {name: sorted(roles) for name, roles in found.on_projects.items()},
-            ]
+            by_project = {name: sorted(roles) for name, roles in found.on_projects.items()}
+            return [sorted(found.on_domain), by_project]
 
         # In an outage, roles that only a header wants are not waited for. The call goes on, as a probe.
         impatient = tenant.id in self._down and not _roles_can_decide(snapshot, site, caller, self._clock())
@@ -148,13 +146,11 @@ class KeystoneLookups:
 
         async def ask(account: KeystoneAccount) -> Any:
             # Junk does not lock out a token that Keystone has accepted before.
-            known = (tenant.realm, name) in self._accepted
             validate = partial(self._keystone.validate, account, token)
-            found = await (
-                validate()
-                if known
-                else self._quotas.try_unknown_token(tenant, Traffic.KEYSTONE_TOKENS, validate)
-            )
+            if (tenant.realm, name) in self._accepted:
+                found = await validate()
+            else:
+                found = await self._quotas.try_unknown_token(tenant, Traffic.KEYSTONE_TOKENS, validate)
             if found is None:
                 return None
             scope = [found.scope_domain, found.project, sorted(found.roles)]

@@ -139,8 +139,6 @@ async def finish_login(sessions: Sessions, visit: Visit, site: Site, query: dict
     cookie = session and await sessions.issue_cookie(home, session, site.host)
     if not session or not cookie:
         raise Refusal(Reason.LOGIN_FAILED, "The session ended before signing in was complete.")
-    jar = visit.snapshot.cookies
-    header = jar.set(
-        jar.session, with_home(cookie, home.id, site.tenant), session.deadline - sessions.clock() + 1
-    )
+    jar, seconds = visit.snapshot.cookies, session.deadline - sessions.clock() + 1
+    header = jar.set(jar.session, with_home(cookie, home.id, site.tenant), seconds)
     return redirect(site.origin + intent.return_to, header)

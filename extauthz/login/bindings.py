@@ -1,5 +1,6 @@
 """Binding cookies, which tie the steps of a login to one browser. Both hosts use them."""
 
+import re
 import secrets
 
 from extauthz.common.sealing import digest
@@ -30,8 +31,7 @@ def held_bindings(visit: Visit) -> list[str]:
 def bind(visit: Visit) -> tuple[str, Headers]:
     """Returns a binding and its Set-Cookie headers. New cookies get random names, so tabs do not collide."""
     jar, held = visit.snapshot.cookies, _held(visit)
-    usable = [(name, value) for name, value in held[-_KEPT:] if value[:2] == "1." and value[2:].isalnum()]
-    usable = [(name, value) for name, value in usable if value.isascii() and len(value) == 34]
+    usable = [(name, value) for name, value in held[-_KEPT:] if re.fullmatch(r"1\.[A-Za-z0-9]{32}", value)]
     name, value = (
         usable[-1] if usable else (jar.binding_prefix + secrets.token_hex(3), f"1.{secrets.token_hex(16)}")
     )

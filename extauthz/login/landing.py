@@ -53,10 +53,8 @@ async def signed_out_page(sessions: Sessions, visit: Visit) -> Respond:
     accounts, last = [], _last_login(visit)
     for home in tenants_with_a_cookie(visit):
         if session := await sessions.of_browser(visit, home):
-            logout_url = f"{SIGNED_OUT_PATH}?tenant={home.id}"
-            accounts.append(
-                notices.Account(session.user, home.title, application_url(visit, home), logout_url)
-            )
+            open_url, logout_url = application_url(visit, home), f"{SIGNED_OUT_PATH}?tenant={home.id}"
+            accounts.append(notices.Account(session.user, home.title, open_url, logout_url))
             last = None if last and last[0] == home.id else last
     sign_in_url = _login_url(*last) if last else None
     if accounts:

@@ -74,9 +74,8 @@ class Logout:
             return await signed_out_page(self._sessions, visit)
         visit.tenant = home.id
         if not is_deliberate(visit.request, snapshot.settings.auth_url):
-            return notices.confirm_logout(
-                home.name, f"{SIGNED_OUT_PATH}?tenant={home.id}", application_url(visit, home)
-            )
+            action = f"{SIGNED_OUT_PATH}?tenant={home.id}"
+            return notices.confirm_logout(home.name, action, application_url(visit, home))
         url = await self._end(visit, home, session)
         return _clear_and_redirect(visit, url, snapshot.cookies.sign_on(home.id))
 
@@ -122,7 +121,7 @@ class Logout:
 
     async def by_provider(self, visit: Visit, tenant: Tenant, token: str) -> Respond:
         """OpenID Connect Back-Channel Logout 1.0."""
-        client = client_of(visit.snapshot, tenant)
+        client, keys = client_of(visit.snapshot, tenant), visit.snapshot.secrets.keys
         try:
             claims = await self._providers.verify_logout_token(client, token)
         except InvalidToken as error:
@@ -135,7 +134,7 @@ class Logout:
         label = subject_label(sub) if sub else provider_session_label(sid or "")
         # A client has one back-channel URL, so the token speaks for every tenant that shares the client.
         for each in _sharing_the_client(visit.snapshot, tenant):
-            found = await _labelled(self._sessions, visit.snapshot.secrets.keys, each, label)
+            found = await _labelled(self._sessions, keys, each, label)
             ended = {
                 key: session.user if session else None
                 for key, session in found.items()
@@ -143,9 +142,7 @@ class Logout:
             }
             user = next(filter(None, ended.values()), None)
             if await self._sessions.end(each, list(ended), "backchannel_logout", user, visit.request.id):
-                self._sessions.revoked_by_provider(
-                    visit.snapshot.secrets.keys, each, user, "backchannel_logout"
-                )
+                self._sessions.revoked_by_provider(keys, each, user, "backchannel_logout")
         # The token is marked as used last, so that the provider can repeat a logout that failed.
         ttl = _REPLAY_SECONDS + 2 * client.issuer.clock_skew
         await self._store.put(tenant.realm, "logout", seen, b"1", ttl=ttl, cap=_REPLAY_RECORDS)

@@ -35,6 +35,9 @@ class Traffic(StrEnum):
     OPAQUE_TOKENS = "unknown opaque tokens"
 
 
+_GUESSES = (Traffic.KEYSTONE_TOKENS, Traffic.OPAQUE_TOKENS, Traffic.TERMINALS, Traffic.TERMINAL_CODES)
+
+
 class Quotas:
     def __init__(self, monotonic: Clock) -> None:
         self._monotonic = monotonic
@@ -48,12 +51,7 @@ class Quotas:
             rate = burst = quota.requests_per_second
         elif traffic in (Traffic.ANONYMOUS, Traffic.REFUSED):
             rate = burst = quota.anonymous_requests_per_second or quota.requests_per_second
-        elif traffic in (
-            Traffic.KEYSTONE_TOKENS,
-            Traffic.OPAQUE_TOKENS,
-            Traffic.TERMINALS,
-            Traffic.TERMINAL_CODES,
-        ):
+        elif traffic in _GUESSES:
             rate, burst = _BAD_TOKENS_PER_SECOND, _BAD_TOKEN_BURST
         else:
             rate = quota.logins_per_second or min(quota.requests_per_second, _LOGINS_PER_SECOND)
