@@ -30,9 +30,8 @@ async def with_authorizers(
             raise unavailable(f"{name} {error}") from None
 
     http = HttpClient()
+    authorizers = None if no_authorizer else OutsideAuthorizers(AuthZen(http), time.monotonic, read_ca)
     try:
-        return await work(
-            None if no_authorizer else OutsideAuthorizers(AuthZen(http), time.monotonic, read_ca)
-        )
+        return await work(authorizers)
     finally:
         await http.close()

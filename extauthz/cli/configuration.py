@@ -53,14 +53,8 @@ def validate(config_path: Path, print_config: bool, online: bool, strict: bool, 
 
 
 def _as_json(problem: Problem) -> dict[str, object]:
-    severity = "warning" if problem.warning else "error"
-    return {
-        "severity": severity,
-        "file": problem.file,
-        "line": problem.line,
-        "key": problem.key,
-        "message": problem.message,
-    }
+    fields = {name: getattr(problem, name) for name in ("file", "line", "key", "message")}
+    return fields | {"severity": "warning" if problem.warning else "error"}
 
 
 def _uris(snapshot: Snapshot | None) -> dict[str, object]:

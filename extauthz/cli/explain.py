@@ -78,26 +78,20 @@ def explain(config_path: Path, user: str | None, no_authorizer: bool, as_json: b
     if user is not None and (asked["claims"] is not None or asked["machine"]):
         raise click.UsageError("--user goes with neither --claims nor --machine")
     question = _question(asked if user is None else asked | {"claims": {}})
+    authorized = partial(with_authorizers, config_path, no_authorizer)
     try:
         if user is None:
-            answer = asyncio.run(
-                with_authorizers(config_path, no_authorizer, partial(ask, load(config_path), question, None))
-            )
+            answer = asyncio.run(authorized(partial(ask, load(config_path), question, None)))
         else:
             from extauthz.cli.online import run_online
 
-            answer = run_online(
-                config_path,
-                lambda *opened: with_authorizers(
-                    config_path, no_authorizer, partial(_ask_about, user, question, *opened)
-                ),
-            )
+            work = partial(_ask_about, user, question)
+            answer = run_online(config_path, lambda *opened: authorized(partial(work, *opened)))
     except Unanswerable as error:
         raise click.UsageError(str(error)) from None
     if as_json:
-        print_json(
-            _summary(answer) | {"stages": [{"stage": name, "saw": saw} for name, saw in answer.trace.steps]}
-        )
+        stages = [{"stage": name, "saw": saw} for name, saw in answer.trace.steps]
+        print_json(_summary(answer) | {"stages": stages})
     else:
         _narrate(answer)
     sys.exit(1 if answer.decision.refusal else 0)
@@ -155,10 +149,9 @@ def _narrate(answer: Answer, indent: str = "") -> None:
     outcome = answer.outcome
     if refusal := answer.decision.refusal:
         outcome += f": {refusal.reason.status} {refusal.reason}"
-    lines = [
-        *answer.trace.steps,
-        ("decision", outcome + (f", by {answer.decision.rule}" if answer.decision.rule else "")),
-    ]
+    if answer.decision.rule:
+        outcome += f", by {answer.decision.rule}"
+    lines = [*answer.trace.steps, ("decision", outcome)]
     if refusal:
         lines.append(("decision", str(refusal)))
     elif answer.decision.location:

@@ -55,11 +55,8 @@ async def check_bypasses(cluster: Cluster, expected: Expected) -> AsyncIterator[
         if spec.keys() & {"targetRef", "targetRefs"}:  # it is for a waypoint or another gateway
             continue
         action, labels = spec.get("action", "ALLOW"), spec.get("selector", {}).get("matchLabels", {})
-        if (
-            action == "ALLOW"
-            and spec.get("rules")
-            and (namespace in guarded or (namespace in roots and not labels))
-        ):
+        covers_tenants = namespace in guarded or (namespace in roots and not labels)
+        if action == "ALLOW" and spec.get("rules") and covers_tenants:
             message = f"{title(each)} lets other callers reach tenants' pods, with any X-User-Id they like"
             yield error(message, _USE_INTERNAL)
         on_gateway = namespace not in guarded and any(labels.items() <= pod.items() for pod in gateways)

@@ -35,23 +35,19 @@ class Cluster:
         self, api_version: str, kind: str, namespace: str = "", **query: str
     ) -> list[Object] | None:
         key = (api_version, kind, namespace, str(query))
-        if key not in self._lists:
-            self._lists[key] = await self._fetch(api_version, kind, namespace, query)
-        return self._lists[key]
-
-    async def _fetch(
-        self, api_version: str, kind: str, namespace: str, query: dict[str, str]
-    ) -> list[Object] | None:
+        if key in self._lists:
+            return self._lists[key]
         prefix = f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
         plural = f"{kind.lower()}s".replace("policys", "policies")
         found: list[Object] = []
         try:
             await Api(self._client, namespace or None).scan(Kind(prefix, plural, query), found.append)
+            # The items of a built-in kind's list do not name their kind.
+            self._lists[key] = [each | {"apiVersion": api_version, "kind": kind} for each in found]
         except KubernetesError as error:
-            if error.status == 404:
-                return None
             if error.status == 401:  # no other list would be given either
                 raise
-            raise Unreadable(error) from None
-        # The items of a built-in kind's list do not name their kind.
-        return [each | {"apiVersion": api_version, "kind": kind} for each in found]
+            if error.status != 404:
+                raise Unreadable(error) from None
+            self._lists[key] = None
+        return self._lists[key]

@@ -14,10 +14,9 @@ from extauthz.doctor.mesh import root_namespaces
 
 async def _workloads(cluster: Cluster, layout: Layout) -> list[Object]:
     """A cluster has too many pods to list, so only those that could be a gateway are asked for."""
-    found = [
-        *await cluster.list_all("apps/v1", "Deployment"),
-        *await cluster.list_all("apps/v1", "DaemonSet"),
-    ]
+    found = []
+    for kind in ("Deployment", "DaemonSet"):
+        found += await cluster.list_all("apps/v1", kind)
     ours = ",".join(f"{key}={value}" for key, value in layout.gateway.selector.items())
     for selector in (ours, *GATEWAY_LABELS):
         found += await cluster.list_all("v1", "Pod", labelSelector=selector)
@@ -86,15 +85,10 @@ async def check_clashes(cluster: Cluster, expected: Expected) -> AsyncIterator[F
             existing += await cluster.list_all(api_version, "Gateway")
         except Unreadable as problem:
             yield problem.finding
-    for clash in find_clashes(
-        expected.objects,
-        existing,
-        layout.gateway.selector,
-        pod_labels=[pod_labels(each) for each in workloads],
-        service_hosts=[
-            layout.host_of(each["metadata"]["name"], layout.gateway.namespace) for each in services
-        ],
-    ):
+    labels = [pod_labels(each) for each in workloads]
+    hosts = [layout.host_of(each["metadata"]["name"], layout.gateway.namespace) for each in services]
+    selector = layout.gateway.selector
+    for clash in find_clashes(expected.objects, existing, selector, pod_labels=labels, service_hosts=hosts):
         # Another Gateway that takes a module's own host keeps that module's users out.
         takes_a_module = clash.port == layout.app_port and clash.host in expected.snapshot.sites
         yield (error if clash.blocking or takes_a_module else warning)(clash.message, clash.fix)

@@ -72,9 +72,8 @@ async def check_cni(cluster: Cluster, expected: Expected) -> AsyncIterator[Findi
         return
     result = "so Pod Security refuses every tenant's pod for its istio-init container"
     agents = await cluster.list_all("apps/v1", "DaemonSet")
-    if not any(
-        "istio-cni-node" in (each["metadata"]["name"], pod_labels(each).get("k8s-app")) for each in agents
-    ):
+    names = {name for each in agents for name in (each["metadata"]["name"], pod_labels(each).get("k8s-app"))}
+    if "istio-cni-node" not in names:
         fix = (
             "Run `istioctl install --set components.cni.enabled=true`, or with Helm install the chart "
             "istio/cni and give istiod `--set pilot.cni.enabled=true`."

@@ -61,14 +61,12 @@ def _changed_tenants(old: Snapshot, new: Snapshot) -> dict[str, str]:
             names["added"].append(tenant.name)
         elif before is not tenant and (before.revision, before.secrets) != (tenant.revision, tenant.secrets):
             names["changed"].append(tenant.name)
-    fields = {}
-    for kind, listed in names.items():
-        if listed:
-            more = len(listed) - _LOGGED_TENANTS
-            fields[kind] = ", ".join(sorted(listed)[:_LOGGED_TENANTS]) + (
-                f" and {more} more" if more > 0 else ""
-            )
-    return fields
+    return {kind: _some_of(listed) for kind, listed in names.items() if listed}
+
+
+def _some_of(names: list[str]) -> str:
+    more = len(names) - _LOGGED_TENANTS
+    return ", ".join(sorted(names)[:_LOGGED_TENANTS]) + (f" and {more} more" if more > 0 else "")
 
 
 class LiveConfig:

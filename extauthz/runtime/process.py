@@ -7,7 +7,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -53,11 +53,9 @@ def require_tracing_extra() -> "type[Spans]":
 def linger_seconds() -> float:
     """The longest that a stopping process goes on answering, while the proxies learn that it is not ready."""
     text = os.environ.get(_LINGER_VARIABLE) or str(_LINGER_SECONDS)
-    try:
+    with suppress(ValueError):
         if 0 <= (seconds := float(text)) < math.inf:
             return seconds
-    except ValueError:
-        pass
     raise CannotServe(f"{_LINGER_VARIABLE} is {text!r}; write a number of seconds, as in 5")
 
 
@@ -81,9 +79,6 @@ class ServingProcess:
 
     def ready(self) -> bool:
         return self._service.ready and not self._stopping.is_set()
-
-    def alive(self) -> bool:
-        return not self._broken
 
     def _ended(self, task: asyncio.Task[Any]) -> None:
         """The process stops by itself, since with several workers a probe may never reach the broken one."""
@@ -124,7 +119,7 @@ class ServingProcess:
             for listener in (
                 grpc_listener(self._engine, self._check, health, sockets.grpc, self._among_workers),
                 http_listener(web_app(self._web, service.refuse), sockets.web, "web"),
-                http_listener(admin_app(self.ready, self.alive), sockets.admin),
+                http_listener(admin_app(self.ready, alive=lambda: not self._broken), sockets.admin),
             ):
                 (await stack.enter_async_context(listener)).add_done_callback(self._ended)
             stack.callback(health.end_watches)

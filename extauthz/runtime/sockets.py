@@ -36,9 +36,8 @@ def open_sockets(settings: Settings) -> Sockets:
         addresses["kubernetesAuth.listen"] = settings.kubernetes_auth.listen
     for key, address in addresses.items():
         host, port = split_address(address)
-        ipv6 = ":" in host
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
-            family = socket.AF_INET6 if ipv6 else socket.AF_INET
             opened.append(
                 socket.create_server((host, port), family=family, backlog=1024, dualstack_ipv6=host == "::")
             )

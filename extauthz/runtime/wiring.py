@@ -61,9 +61,8 @@ class Ports:
 class Engine:
     def __init__(self, ports: Ports, cache_size: int) -> None:
         quotas = Quotas(ports.monotonic)
-        self.sessions = sessions = Sessions(
-            ports.store, SessionCache(cache_size, ports.monotonic, ports.store.shard_of), ports.clock
-        )
+        cache = SessionCache(cache_size, ports.monotonic, ports.store.shard_of)
+        self.sessions = sessions = Sessions(ports.store, cache, ports.clock)
         self.refresher = Refresher(sessions, ports.providers)
         self.keystone = KeystoneLookups(ports.keystone, ports.store, quotas, ports.clock)
         self.people = people = People(ports.store, sessions, self.keystone)

@@ -50,9 +50,8 @@ def apiserver(
     if target is None:
         heading = "# Give kube-apiserver these flags, and remove its --authorization-mode:\n"
         heading += "".join(f"#   {flag}\n" for flag in flags)
-        click.echo(
-            heading + "".join(f"---\n# {place / name}\n{text}" for name, text in files.items()), nl=False
-        )
+        documents = "".join(f"---\n# {place / name}\n{text}" for name, text in files.items())
+        click.echo(heading + documents, nl=False)
         return
     try:
         target.mkdir(parents=True, exist_ok=True)

@@ -63,9 +63,8 @@ def _load(config_path: Path, tenant_paths: tuple[Path, ...], cluster: bool) -> S
     if cluster and tenant_paths:
         raise click.UsageError("--cluster and --tenants name the same Tenants; give one of them")
     loader = Loader(config_path, with_secrets=False)
-    snapshot = loader.load(
-        _from_cluster(loader, config_path.parent) if cluster else _from_files(tenant_paths)
-    )
+    resources = _from_cluster(loader, config_path.parent) if cluster else _from_files(tenant_paths)
+    snapshot = loader.load(resources)
     if snapshot.mistakes:
         raise InvalidConfig(snapshot.problems)
     if tenants_namespace(snapshot.settings) and not (tenant_paths or cluster):

@@ -46,11 +46,8 @@ def impact(config_path: Path, old_path: Path, tenant: str | None, as_json: bool)
             names = [find_tenant(old if tenant.lower() in old.tenants else new, tenant).id]
         found = Impact(shared_engine(new, ports).people, replace(old, secrets=new.secrets), new)
         changes = [change for name in names async for change in found.on(name)]
-        if found.unjudged:
-            click.echo(
-                f"warning: {len(found.unjudged)} user(s) are left out: no claims of theirs are known",
-                err=True,
-            )
+        if count := len(found.unjudged):
+            click.echo(f"warning: {count} user(s) are left out: no claims of theirs are known", err=True)
         return changes
 
     changes = run_online(config_path, compare, with_tenant_secrets=False)
