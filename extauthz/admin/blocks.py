@@ -67,9 +67,8 @@ class Blocks(Scope):
             released = await accounts.release(user)
             for block in await self.blocks():
                 if (kept := [name for name in block.names if fold(name) not in names]) != block.names:
-                    await self._people.standings.blocks.put(
-                        self._keys, realm, block.subject, replace(block, names=kept)
-                    )
+                    trimmed = replace(block, names=kept)
+                    await self._people.standings.blocks.put(self._keys, realm, block.subject, trimmed)
             for person in holders:
                 if fold(person.name) in names:
                     await self._people.records.members.delete(realm, person.subject)

@@ -87,9 +87,8 @@ class Directory:
         return await self.accounts.latest_claims(name, recorded)
 
     async def _by_email(self, email: str) -> list[Person]:
-        return await self.by_records(
-            await self._people.records.subjects_with_email(self._keys, self._tenant, email)
-        )
+        records = await self._people.records.subjects_with_email(self._keys, self._tenant, email)
+        return await self.by_records(records)
 
     async def by_records(self, records: dict[str, UserRecord]) -> list[Person]:
         """Leaves out a subject whose user id was released."""
@@ -133,14 +132,9 @@ class Directory:
         unrecorded = {key: owner for key, owner in zip(subjects, owners, strict=True) if key not in records}
         seen = await asyncio.gather(*map(self._from_session, unrecorded.values()))
         records |= {key: record for key, record in zip(unrecorded, seen, strict=True) if record}
+        names = {key: tuple(record.names) for key, record in stored.items()}
         return [
-            Person(
-                self._tenant,
-                key,
-                owner.user,
-                tuple(stored[key].names if key in stored else ()),
-                records.get(key),
-            )
+            Person(self._tenant, key, owner.user, names.get(key, ()), records.get(key))
             for key, owner in zip(subjects, owners, strict=True)
         ]
 

@@ -129,14 +129,9 @@ class Grants(Scope):
         await self._people.standings.refuse_blocked(self._keys, home, subject, caller.name)
         key = _id("request", tenant.realm, home.realm, subject, module)
         request = StoredRequest(key, home.id, home.realm, subject, caller.name, module, reason, now)
-        others = (
-            [each for each in await self.requests() if each.from_tenant and each.id != key]
-            if home is not tenant
-            else []
-        )
-        if len(others) >= _REQUESTS_FROM_GUESTS or not await self._people.requests.put(
-            self._keys, tenant.realm, key, request, REQUEST_SECONDS
-        ):
+        waiting = await self.requests() if home is not tenant else []
+        others = [each for each in waiting if each.from_tenant and each.id != key]
+        if len(others) >= _REQUESTS_FROM_GUESTS or not await self._keep(request):
             raise AdminError("Too many requests are waiting for an answer. Ask an administrator directly.")
         await self._audit("access_requested", caller.id_in(tenant.id), reason, module=module)
         return self._view(request)
@@ -158,9 +153,7 @@ class Grants(Scope):
             grant = await self._grant(request.home, request.user, request.subject, module, why, seconds)
         except (AdminError, Refusal):
             with suppress(Refusal):
-                await self._people.requests.put(
-                    self._keys, self._tenant.realm, request.id, request, REQUEST_SECONDS
-                )
+                await self._keep(request)
             raise
         await self._audit("request_approved", self._id_of(request.home, request.user), reason, module=module)
         return grant
@@ -170,6 +163,10 @@ class Grants(Scope):
         request = await self._take(request_id)
         asker = self._id_of(request.home, request.user)
         await self._audit("request_declined", asker, reason, module=request.module)
+
+    async def _keep(self, request: StoredRequest) -> bool:
+        realm = self._tenant.realm
+        return await self._people.requests.put(self._keys, realm, request.id, request, REQUEST_SECONDS)
 
     async def _take(self, request_id: str) -> StoredRequest:
         """Of two admins who answer at once, one gets the request."""

@@ -34,10 +34,9 @@ async def verdict(
     asked = {"url": site.origin + path, "method": method, "claims": latest.claims, "fromTenant": home.id}
     if not (question := validated(Question, asked, problems)):
         raise AdminError(f"{problems[0].key}: {problems[0].message}")
+    live = Live(people, latest.omitted, latest.subject_at_login)
     try:
-        decision = (
-            await ask(snapshot, question, Live(people, latest.omitted, latest.subject_at_login))
-        ).decision
+        decision = (await ask(snapshot, question, live)).decision
     except Unanswerable as error:
         raise AdminError(str(error)) from None
     permission = site.module.permission

@@ -62,10 +62,9 @@ def _body(query: str, body: bytes) -> dict[str, object]:
 
 
 def _problem(request: Request, error: AdminError) -> Respond:
-    missing = isinstance(error, NotFound)
-    status, reason, title = (
-        (404, "not_found", "Not found") if missing else (400, "bad_request", "Bad request")
-    )
+    status, reason, title = 400, "bad_request", "Bad request"
+    if isinstance(error, NotFound):
+        status, reason, title = 404, "not_found", "Not found"
     problem = Problem(
         title=title, status=status, detail=str(error), reason=reason, request_id=request.id[:128]
     )

@@ -32,9 +32,8 @@ class Asking:
 
     def _spend(self, realm: str, subject: str) -> None:
         """A repeated request replaces the one before, but each still makes an entry in the audit trail."""
-        if not self._budgets.setdefault((realm, subject), Budget()).take(
-            self._monotonic(), _PER_SECOND, _BURST
-        ):
+        budget = self._budgets.setdefault((realm, subject), Budget())
+        if not budget.take(self._monotonic(), _PER_SECOND, _BURST):
             raise AdminError("You have sent too many requests. Try again in a minute.")
 
     async def handle(self, visit: Visit, body: bytes) -> Respond:

@@ -42,9 +42,8 @@ class Console:
             return notices.not_found()
         operation, from_path = found
         if method == "POST":
-            return await sitting.change(
-                operation, name, parameters(body.decode(errors="replace")) | from_path
-            )
+            form = parameters(body.decode(errors="replace"))
+            return await sitting.change(operation, name, form | from_path)
         try:
             asked = inputs.read(operation.takes, parameters(query))
             if not operation.gives:

@@ -62,19 +62,14 @@ class Home:
         tenant, identity = await self._visitors.require(visit, name)
         if len(body) > _FORM_BYTES:
             raise Refusal(Reason.BAD_REQUEST, "The form is larger than the limit of 32 KiB.")
-        return await page(
-            visit, tenant, identity, parse_qs(body.decode(errors="replace"), keep_blank_values=True)
-        )
+        form = parse_qs(body.decode(errors="replace"), keep_blank_values=True)
+        return await page(visit, tenant, identity, form)
 
     async def _account(self, visit: Visit, tenant: Tenant, identity: Identity) -> Account:
         snapshot, caller, subject = visit.snapshot, identity.caller, identity.subject_key
         applications = await self._people.applications(snapshot, caller, subject or "")
-        return Account(
-            tenant,
-            identity.user,
-            applications,
-            await self._people.administers(snapshot, tenant, caller, subject),
-        )
+        is_admin = await self._people.administers(snapshot, tenant, caller, subject)
+        return Account(tenant, identity.user, applications, is_admin)
 
     async def _all_tenants(self, visit: Visit) -> Respond | None:
         visitors = [each async for each in self._visitors.all(visit)]

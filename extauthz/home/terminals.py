@@ -86,9 +86,8 @@ class Terminals:
         modules = sorted({each.lower() for each in asked.modules}) or named_modules
         seconds = longest if asked.seconds is None else asked.seconds
         # If the terminal names no application, the person chooses them on the page.
-        if mistake := mistake_in(
-            tenant, asked.name, modules or [site.module.id for site in tenant.sites], seconds
-        ):
+        offered = modules or [site.module.id for site in tenant.sites]
+        if mistake := mistake_in(tenant, asked.name, offered, seconds):
             raise Refusal(Reason.BAD_REQUEST, mistake)
 
         token, code = new_token(tenant), "".join(secrets.choice(_LETTERS) for _ in range(8))

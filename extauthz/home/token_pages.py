@@ -56,13 +56,8 @@ class TokenPages:
             return _code_page(tenant, identity, _UNKNOWN_CODE)
         life, modules = field(form, "seconds"), sorted(set(form.get("module", [])))
         seconds = int(life) if life.isdecimal() and len(life) < 12 else 0
-        order = Order(
-            identity.session.id,
-            field(form, "name"),
-            modules,
-            seconds,
-            terminal.token_id if terminal else None,
-        )
+        held_token = terminal.token_id if terminal else None
+        order = Order(identity.session.id, field(form, "name"), modules, seconds, held_token)
         mistake = mistake_in(tenant, order.name, modules, seconds)
         if CONSOLE_API in modules and not await self._administers(visit, tenant, identity):
             mistake = "Only an administrator can make a token for the console's API."
@@ -73,9 +68,8 @@ class TokenPages:
         await self._orders.check_room(visit, tenant, identity.session)
         if terminal and not await self._terminals.find(visit, tenant, code, use_up=True):
             return _code_page(tenant, identity, _UNKNOWN_CODE)
-        return await self._login.start_for_token(
-            visit, tenant, await self._orders.place(visit, tenant, order)
-        )
+        key = await self._orders.place(visit, tenant, order)
+        return await self._login.start_for_token(visit, tenant, key)
 
     async def after_login(self, visit: Visit, tenant: Tenant, key: str, login: Session) -> Respond:
         """This answer is the only place where the token is ever shown."""

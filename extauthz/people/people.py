@@ -69,9 +69,8 @@ class People:
                 keys, host, tenants[caller.tenant], subject, caller.name, visit.module, visit.now
             )
         if caller.tenant != host.id:
-            self.audit.visit(
-                keys, host, caller.id_in(host.id), visit.module, rule, session.id if session else ""
-            )
+            session_id = session.id if session else ""
+            self.audit.visit(keys, host, caller.id_in(host.id), visit.module, rule, session_id)
 
     async def administers(
         self, snapshot: Snapshot, tenant: Tenant, caller: Caller, subject: str | None

@@ -27,9 +27,8 @@ class SealedTable(Generic[R]):
 
     def seal(self, keys: Keys, realm: str, key: str, record: R) -> bytes:
         known = {name: getattr(record, name) for name in self._fields}
-        return seal(
-            keys, self._place(realm, key), record.unknown_fields | known | {"version": VERSION}, compress=True
-        )
+        stored = record.unknown_fields | known | {"version": VERSION}
+        return seal(keys, self._place(realm, key), stored, compress=True)
 
     def open(self, keys: Keys, realm: str, key: str, sealed: bytes | None) -> R | None:
         """None too for a record under another key, or of another version."""

@@ -199,10 +199,9 @@ class Standings:
         await self.note_host(home, host)
         row = (await self._store.read_rows(host.realm, GRANTS, [grant.id])).get(grant.id)
         if self.grants.open(keys, host.realm, grant.id, row) == grant:
-            bound = self.grants.seal(
-                keys, host.realm, grant.id, replace(grant, home_realm=home.realm, subject=subject)
-            )
-            await self._store.write_rows(host.realm, GRANTS, [Write(grant.id, bound, None, row)])
+            bound = replace(grant, home_realm=home.realm, subject=subject)
+            sealed = self.grants.seal(keys, host.realm, grant.id, bound)
+            await self._store.write_rows(host.realm, GRANTS, [Write(grant.id, sealed, None, row)])
 
     async def note_host(self, home: Tenant, host: Tenant) -> None:
         """Lets the home page find a guest's grants without asking every tenant."""
