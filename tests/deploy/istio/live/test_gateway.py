@@ -80,6 +80,7 @@ def test_a_browser_is_refused_by_another_tenant(platform, page):
 
 def test_a_user_with_no_instance_is_told_so_and_led_on(platform, page):
     platform.provider.claims = USERS["newcomer"]
+    assert platform.browser("newcomer").open(url("studio.tenanta")).status == 503
     page.goto(url("studio.tenanta"))
     page.get_by_role("heading", name="You have no instance here").wait_for()
     with (
@@ -126,7 +127,7 @@ def test_plain_http_leads_to_https_before_anything_else(platform, site):
     assert (reply.status, reply.location, reply.set_cookies) == (301, url(site, "/a?b=c"), [])
 
 
-def solver_route(variant):
+def solver_route(variant, host=CUSTOM):
     """As cert-manager writes it, with `ingress` or with `gatewayHTTPRoute`."""
     if variant == "gateway-api":
         rule = {
@@ -135,12 +136,12 @@ def solver_route(variant):
         }
         spec = {
             "parentRefs": [{"name": "extauthz", "sectionName": "http"}],
-            "hostnames": [CUSTOM],
+            "hostnames": [host],
             "rules": [rule],
         }
         return resource("gateway.networking.k8s.io/v1", "HTTPRoute", "solver", ROOT_NAMESPACE, spec=spec)
     backend = {"service": {"name": "solver", "port": {"number": 8089}}}
-    rule = {"host": CUSTOM, "http": {"paths": [{"path": CHALLENGE, "pathType": "Exact", "backend": backend}]}}
+    rule = {"host": host, "http": {"paths": [{"path": CHALLENGE, "pathType": "Exact", "backend": backend}]}}
     ingress = resource("networking.k8s.io/v1", "Ingress", "solver", ROOT_NAMESPACE, spec={"rules": [rule]})
     ingress["metadata"]["annotations"] = {"kubernetes.io/ingress.class": "istio"}
     return ingress
