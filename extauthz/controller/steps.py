@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from extauthz.controller.applying import Applier, Failure, all_of
-from extauthz.controller.kinds import GATEWAYS, Key, Part, key_of
+from extauthz.controller.kinds import ENVOY_FILTER, GATEWAYS, Key, Part, key_of
 from extauthz.controller.plan import Plan
 from extauthz.controller.pruning import Pruner
 from extauthz.controller.remnants import Remnants
@@ -14,6 +14,7 @@ from extauthz.controller.reporting import Outcome
 from extauthz.controller.watching.gateways import OtherGateways, without
 from extauthz.controller.watching.inventory import Inventory
 from extauthz.controller.watching.publishing import Published
+from extauthz.deploy.istio.filters import inserts_the_check
 from extauthz.deploy.kubernetes.clashes import servers_of
 from extauthz.deploy.manifests import Object
 from extauthz.telemetry.logs import log
@@ -90,6 +91,7 @@ class Steps:
         done = _Pass(list(plan.shared))
 
         async def guard() -> None:
+            await self._require_a_chosen_check(plan)
             self._remnants = await Remnants.read(plan, self._inventory, self._applier)
             done.objects += self._remnants.unwanted_gateways(plan, self._inventory)
             # One by one, so that the check is never absent while the way of adding it changes.
@@ -104,6 +106,18 @@ class Steps:
         done.incomplete = done.incomplete or await self._prune(plan, None, done)
         done.unrouted = done.unrouted or await _failure_of(self._certify(done))
         return done
+
+    async def _require_a_chosen_check(self, plan: Plan) -> None:
+        """After `render istio --envoy-filter`, the mesh may have no provider. The CUSTOM policy, which is the
+        default, would then refuse every request."""
+        gateway = plan.layout.gateway
+        key = Key(ENVOY_FILTER, gateway.namespace, gateway.service.name)
+        live = self._inventory.get(key)
+        if "envoy_filter" in gateway.model_fields_set or not live or self._applier.is_mine(live):
+            return
+        if inserts_the_check(await self._applier.read(key) or {}):
+            fix = "set gateway.envoyFilter to true, or to false once MeshConfig has the provider"
+            raise Failure("NotOurs", f"{key} was rendered with --envoy-filter; {fix}")
 
     async def tenant(self, current: Callable[[], Plan], name: str) -> dict[str, Outcome]:
         """Returns the tenant's conditions."""

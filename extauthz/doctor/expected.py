@@ -8,6 +8,7 @@ from extauthz.config.snapshot import Snapshot
 from extauthz.config.sources.loading import Loader
 from extauthz.config.sources.resources import Resource
 from extauthz.deploy.istio import render as istio
+from extauthz.deploy.istio.filters import inserts_the_check
 from extauthz.deploy.kubernetes import render as kubernetes
 from extauthz.deploy.layout import Layout
 from extauthz.deploy.manifests import TENANT_LABEL, Object, is_managed
@@ -43,7 +44,7 @@ async def expect(cluster: Cluster, config: Path, namespace: str | None, istio_na
     established = {each["metadata"]["labels"].get(TENANT_LABEL) for each in owners}
     layout = Layout(snapshot, gateway_api=gateway_api, lenient=True, established=established)
     filters = await _ours(cluster, "networking.istio.io/v1alpha3", "EnvoyFilter")
-    envoy_filter = layout.gateway.envoy_filter or any(map(_inserts_the_check, filters))
+    envoy_filter = layout.gateway.envoy_filter or any(map(inserts_the_check, filters))
     capsule = bool(await _ours(cluster, CAPSULE, "Tenant"))
 
     objects = [*kubernetes.shared_objects(layout), *istio.shared_objects(layout, envoy_filter=envoy_filter)]
@@ -60,9 +61,3 @@ async def _ours(cluster: Cluster, api_version: str, kind: str) -> list[Object]:
     with contextlib.suppress(Unreadable):  # the check of the objects reports it
         return list(filter(is_managed, await cluster.list_all(api_version, kind)))
     return []
-
-
-def _inserts_the_check(envoy_filter: Object) -> bool:
-    patches = (each.get("patch", {}) for each in envoy_filter.get("spec", {}).get("configPatches", ()))
-    inserted = (each.get("value", {}) for each in patches if each.get("operation") == "INSERT_FIRST")
-    return any(each.get("name") == "envoy.filters.http.ext_authz" for each in inserted)

@@ -14,7 +14,7 @@ from extauthz.controller import loop
 from extauthz.controller.kinds import Part, key_of
 from extauthz.controller.process import Replica
 from tests.controller.rig import ACCOUNT, NAMESPACE, ROUTES, is_kept, logs, start_controller
-from tests.deploy.manifests import EXAMPLE, parsed
+from tests.deploy.manifests import EXAMPLE, output, parsed
 from tests.release.versions import RELEASE
 from tests.support.processes import free_port, wait_until
 from tests.support.tools import ROOT
@@ -57,6 +57,28 @@ def test_the_releases_objects_are_adopted_in_place(site, cluster, front):
         assert "cost-center" not in site.live(now.one("Namespace", "tenanta"))["metadata"]["labels"]
     assert controller.popen.returncode == 0
     assert logs(controller, "reconcile_failed") == []
+
+
+@pytest.mark.parametrize("chosen", [True, False])
+def test_a_check_that_a_flag_has_added_stays_until_the_configuration_chooses(site, cluster, chosen):
+    """The mesh may have no provider, and the CUSTOM policy would then refuse every request."""
+    name = f"flagged-{chosen}".lower()
+    policy = site.printed().one("AuthorizationPolicy", "extauthz", "istio-system")
+    flagged = parsed(output("render", "istio", "--config", site.path, "--cluster", "--envoy-filter"))
+    check = flagged.one("EnvoyFilter", "extauthz")
+    for each in site.present([policy, check]):
+        cluster.request("DELETE", key_of(each).path)
+    cluster.apply(check)
+    site.add(name)
+    try:
+        with start_controller(site.path):
+            assert "gateway.envoyFilter" in site.wait_for(name, Routed="NotOurs")
+            assert (site.differing([check]), site.present([policy])) == ([], [])
+            site.configure(envoyFilter=chosen)
+            site.wait_for(name, Routed="Routed")
+            assert site.present([policy]) == ([] if chosen else [policy])
+    finally:
+        site.configure()
 
 
 def test_the_gateway_api_replaces_istios_routes_with_no_restart(site):

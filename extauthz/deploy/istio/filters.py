@@ -50,6 +50,13 @@ def gateway_filter(layout: Layout, *, whole: bool) -> Object:
     return manifest("networking.istio.io/v1alpha3", "EnvoyFilter", name, namespace, spec=spec)
 
 
+def inserts_the_check(applied: Object) -> bool:
+    """Whether this EnvoyFilter was rendered with `whole`."""
+    patches = (each.get("patch", {}) for each in applied.get("spec", {}).get("configPatches", ()))
+    inserted = (each.get("value", {}) for each in patches if each.get("operation") == "INSERT_FIRST")
+    return any(each.get("name") == _EXT_AUTHZ for each in inserted)
+
+
 def keeping(wanted: Object, applied: Object, rule_names: Collection[str]) -> Object:
     """`wanted`, and what the filter that is applied does for routes that have these rules."""
     wanted = copy.deepcopy(wanted)

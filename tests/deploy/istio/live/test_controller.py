@@ -109,12 +109,12 @@ def traffic(browser, urls):
         thread.join()
 
 
-def test_the_releases_objects_are_adopted_with_no_request_refused(site, tmp_path):
+def serve_with_the_release(site, tmp_path, *flags):
+    """Returns what it rendered, a browser that is signed in, and the application at each URL."""
     release, file = unpack_release(tmp_path / "release"), tmp_path / "tenant.json"
     file.write_text(json.dumps(tenant("adopted", modules={"dataflow": {}, "studio": {}})))
-    texts = release.outputs(
-        *(["render", each, "--config", site.path, "--tenants", file] for each in ("kubernetes", "istio"))
-    )
+    sources = ["--config", site.path, "--tenants", file]
+    texts = release.outputs(["render", "kubernetes", *sources], ["render", "istio", *sources, *flags])
     site.add_secrets("adopted")
     site.cluster.apply(file.read_text(), *texts)
     applications = {
@@ -126,7 +126,11 @@ def test_the_releases_objects_are_adopted_with_no_request_refused(site, tmp_path
     site.gateway.settle()
     browser = site.browser("adopted")
     assert [browser.open(url).status for url in applications] == [200, 200]
+    return texts, browser, applications
 
+
+def test_the_releases_objects_are_adopted_with_no_request_refused(site, tmp_path):
+    texts, browser, applications = serve_with_the_release(site, tmp_path)
     with traffic(browser, applications) as answers, start_controller(site.path) as controller:
         site.wait_for("adopted", Provisioned="Provisioned", Routed="Routed")
         site.gateway.settle()
@@ -135,6 +139,21 @@ def test_the_releases_objects_are_adopted_with_no_request_refused(site, tmp_path
     assert site.differing(site.printed()) == []
     assert site.live(parsed(texts[1]).one("EnvoyFilter", "extauthz.adopted")) is None
     assert (site.gateway.rejected(), logs(controller, "reconcile_failed")) == ([], [])
+
+
+def test_so_are_those_of_its_envoy_filter_flag_in_a_mesh_with_no_provider(tmp_path):
+    with ExitStack() as exits:
+        site = Site(exits.enter_context(Mesh(tmp_path)), exits)
+        site.mesh.configure("{}")
+        _, browser, applications = serve_with_the_release(site, tmp_path, "--envoy-filter")
+        with traffic(browser, applications) as answers, start_controller(site.path):
+            wait_until(lambda: "Routed" in site.conditions("adopted"), "the controller's first pass")
+            site.gateway.settle()
+            site.configure(envoyFilter=True)
+            site.wait_for("adopted", Provisioned="Provisioned", Routed="Routed")
+            site.gateway.settle()
+        assert {*answers} == {(url, f"{app}.adopted") for url, app in applications.items()}
+        assert (site.differing(site.printed()), site.gateway.rejected()) == ([], [])
 
 
 @pytest.mark.parametrize(
