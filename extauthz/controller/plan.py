@@ -52,7 +52,7 @@ class Plan:
         # The last good version of an invalid tenant is still repaired, and stays in what tenants share.
         tenants |= {n: each.tenant for n, each in before.items() if self.is_held(n)}
         layout.tenants = [tenants[name] for name in sorted(tenants)]
-        self.shared = [*kubernetes.shared_objects(layout), *istio.shared_objects(layout)]
+        self.shared = [*kubernetes.shared_objects(), *istio.shared_objects(layout)]
 
         self._lenders = {tenant.id for tenant in istio.certificate_lenders(layout)}
         self.is_new_for_all = not previous or previous.layout.settings != layout.settings

@@ -31,10 +31,6 @@ class WorkQueue(Generic[T]):
         self._wake = asyncio.Event()
         self.failing: dict[T, float] = {}  # to the last wait
 
-    @property
-    def idle(self) -> bool:
-        return not (self._urgent or self._background or self._running or self._timers)
-
     def add(self, name: T, *, urgent: bool = True) -> None:
         if timer := self._timers.pop(name, None):
             timer.cancel()

@@ -47,7 +47,7 @@ async def expect(cluster: Cluster, config: Path, namespace: str | None, istio_na
     envoy_filter = layout.gateway.envoy_filter or any(map(inserts_the_check, filters))
     capsule = bool(await _ours(cluster, CAPSULE, "Tenant"))
 
-    objects = [*kubernetes.shared_objects(layout), *istio.shared_objects(layout, envoy_filter=envoy_filter)]
+    objects = [*kubernetes.shared_objects(), *istio.shared_objects(layout, envoy_filter=envoy_filter)]
     for tenant in layout.tenants:
         objects += kubernetes.tenant_objects(layout, tenant, capsule=capsule)
         objects += istio.tenant_objects(layout, tenant)

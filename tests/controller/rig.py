@@ -125,8 +125,11 @@ class Installation:
         resources = [Resource(each["metadata"]["name"], each["metadata"]["name"], each) for each in items]
         layout = Layout(Loader(self.path, with_secrets=False).load(resources), lenient=True)
         objects = Objects()
-        for renderer in (kubernetes, istio):
-            objects += [] if name else renderer.shared_objects(layout)
+        for renderer, shared in (
+            (kubernetes, kubernetes.shared_objects()),
+            (istio, istio.shared_objects(layout)),
+        ):
+            objects += [] if name else shared
             for each in layout.tenants:
                 objects += renderer.tenant_objects(layout, each) if name in (None, each.id) else []
         return objects

@@ -52,10 +52,10 @@ _CONTAINER_LIMITS = {"cpu": "1", "memory": "1Gi"}
 def render_kubernetes(snapshot: Snapshot, *, capsule: bool = False) -> str:
     layout = Layout(snapshot)
     own = (each for tenant in layout.tenants for each in tenant_objects(layout, tenant, capsule=capsule))
-    return to_yaml([*shared_objects(layout), *own])
+    return to_yaml([*shared_objects(), *own])
 
 
-def shared_objects(layout: Layout) -> list[Object]:
+def shared_objects() -> list[Object]:
     """What all tenants need. It is the same whichever tenants there are, and is applied before them."""
     return [_owner_role(), *admission_policies()]
 
