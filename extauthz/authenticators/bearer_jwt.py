@@ -150,7 +150,7 @@ async def bearer_identity(
     # A token of the tenant's own provider can belong to somebody who also signs in.
     subjects, subject = backends.sessions.subjects, None
     claimed = (required_claim if bearer.same_users else single)(caller.claims, bearer.claims.subject)
-    evidence = replace(Evidence.of(tenant, caller.claims), subject=claimed, from_access_token=True)
+    evidence = Evidence.of(tenant, caller.claims)._replace(subject=claimed, from_access_token=True)
     if bearer.same_users:
         subject = await subjects.claim(tenant, evidence, caller.name)
     elif evidence.subject or evidence.sub:

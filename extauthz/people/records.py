@@ -8,7 +8,7 @@ same step, so each user counts once a month.
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from cachetools import LRUCache
+from cachetools import FIFOCache
 
 from extauthz.common.sealing import Keys, digest
 from extauthz.config.snapshot import Tenant
@@ -36,7 +36,7 @@ class UserRecords:
         self.members = SealedTable(store, MEMBERS, UserRecord)
         self.guests = SealedTable(store, GUESTS, UserRecord)
         self.backlog: Backlog[_Note] = Backlog("user records", self._write)
-        self._noted_at: LRUCache[int, float] = LRUCache(_REMEMBERED)
+        self._noted_at: FIFOCache[int, float] = FIFOCache(_REMEMBERED)
 
     def note_claims(self, keys: Keys, home: Tenant, subject: str, caller: Caller, session: Session) -> None:
         if self._is_news((home.realm, subject, session.id), session.refreshed, 1e-6):

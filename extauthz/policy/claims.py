@@ -35,6 +35,10 @@ def texts(claims: Claims, name: str | None) -> list[str]:
     """The claim's plain values as they came, for a header or a name."""
     if isinstance(found := lookup(claims, name), str):
         return [found]
+    if found is None:
+        return []
+    if isinstance(found, list) and {*map(type, found)} == {str}:  # the usual list needs no loop in Python
+        return found.copy()
     return [
         str(item).lower() if isinstance(item, bool) else str(item)
         for item in (found if isinstance(found, list) else [found])
@@ -85,14 +89,14 @@ def unknown_part(claims: Claims, name: str | None) -> Unknown | None:
     """Why the claim may hold more than `values` gives. None if that is all of it."""
     if name is None:
         return None
-    if is_withheld(claims, name):
+    found = lookup(claims, name)
+    if not found and is_withheld(claims, name):
         detail = (
             f"The identity provider left out the “{name}” claim because this account is in too many groups "
             "(group overage). An administrator can limit the claim to the groups assigned to the application."
         )
         return Unknown(Refusal(Reason.MISSING_CLAIM, detail, expected=name, got="_claim_names"))
-    found = lookup(claims, name)
-    if isinstance(found, list) and any(isinstance(item, (dict, list)) for item in found):
+    if isinstance(found, list) and not {dict, list}.isdisjoint(map(type, found)):
         return unreadable(name, "a list of objects or lists")
     if found is None and (step := _blocked_at(claims, name)):
         return unreadable(name, f"“{step}” is not an object")

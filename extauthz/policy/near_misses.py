@@ -19,8 +19,9 @@ def near_misses(
     if caller.kind or not caller.claims or not groups_claim or caller.unknown_groups is not None:
         return
     for rule in platform.deny + site.rules.deny:
-        is_relevant = rule.is_for(site.tenant, site.module.id) and rule.speaks_of(caller.tenant, site.tenant)
-        if not rule.groups or not is_relevant or not rule.groups.isdisjoint(caller.groups):
+        if not rule.groups or not rule.groups.isdisjoint(caller.groups):
+            continue
+        if not (rule.is_for(site.tenant, site.module.id) and rule.speaks_of(caller.tenant, site.tenant)):
             continue
         if lookup(caller.claims, groups_claim) is None:
             yield (

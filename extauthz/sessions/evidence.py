@@ -1,6 +1,6 @@
 """What a token says about which subject it belongs to."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from extauthz.config.snapshot import Tenant
 from extauthz.policy.claims import Claims, single
@@ -13,8 +13,7 @@ def login_issuers(tenant: Tenant) -> tuple[str, ...]:
     return (oidc.issuer, *oidc.former_issuers) if oidc and oidc.issuer else ()
 
 
-@dataclass(frozen=True, slots=True)
-class Evidence:
+class Evidence(NamedTuple):
     issuers: tuple[str, ...]
     claim: str  # the tenant's `claims.subject`
     subject: str | None  # its value. A session from before that claim was chosen may lack it

@@ -5,6 +5,7 @@ import json
 import math
 from dataclasses import dataclass, field, fields, replace
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any, TypedDict
 
 from extauthz.common.sealing import Keys, as_text, digest, seal, unseal
@@ -91,6 +92,8 @@ class Session:
 _SEALED_FIELDS = [
     each.name for each in fields(Session) if each.name not in ("id", "revision", "unknown_fields")
 ]
+_SEALED_NAMES = set(_SEALED_FIELDS)
+_sealed_values = itemgetter(*_SEALED_FIELDS)
 
 
 def _place(realm: str, session_id: str) -> str:
@@ -111,6 +114,8 @@ def open_session(keys: Keys, realm: str, stored: StoredSession | None) -> Sessio
         return None
     if is_token_id(stored.id) and record["personal"]["version"] != 1:
         return None  # a later format may limit the token in a way that this release would miss
+    if record.keys() == _SEALED_NAMES:  # as this release writes it, so nothing needs sorting out
+        return Session(stored.id, stored.revision, *_sealed_values(record))
     # A field that an earlier release did not write takes its default, so each new field needs one.
     known = {name: record.pop(name) for name in _SEALED_FIELDS if name in record}
     # The copy is for memory: a dict keeps the room of the keys that were taken out of it.

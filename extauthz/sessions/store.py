@@ -7,13 +7,12 @@ never an empty answer.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from extauthz.common.short_lived import ShortLivedStore
 
 
-@dataclass(frozen=True, slots=True)
-class StoredSession:
+class StoredSession(NamedTuple):
     id: str
     sealed: bytes
     revision: int

@@ -6,7 +6,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from extauthz.clients.store.memory.expiring import Expiring
 from extauthz.clients.store.memory.tables import MemoryTables, RealmTables
@@ -143,7 +143,7 @@ class MemoryStore(MemoryTables):
         session = self._realm(realm).sessions.get(session_id)
         if session is None or session.stored.revision != revision:
             return Written.NO
-        session.stored = replace(session.stored, sealed=sealed, revision=revision + 1)
+        session.stored = session.stored._replace(sealed=sealed, revision=revision + 1)
         return Written.CONFIRMED
 
     async def replicated(self, realm: str) -> bool:
@@ -154,7 +154,7 @@ class MemoryStore(MemoryTables):
             sessions = self._realm(item.realm).sessions
             if session := sessions.get(item.session_id):
                 if item.seen > session.stored.last_seen:
-                    session.stored = replace(session.stored, last_seen=item.seen)
+                    session.stored = session.stored._replace(last_seen=item.seen)
                 deadline = min(self._clock() + item.ttl, session.latest_end)
                 if deadline > sessions.deadline(item.session_id):
                     sessions.set(item.session_id, session, deadline)
