@@ -1,5 +1,6 @@
 """What an operator can see and do about a tenant's users and sessions."""
 
+import asyncio
 import shlex
 from collections.abc import AsyncIterator, Iterable
 from typing import NamedTuple
@@ -68,8 +69,8 @@ class Accounts:
 
     async def holders(self, names: Iterable[str]) -> list[Owner]:
         """Takes names as they are stored. `owners` would also decode one, and might find a second user."""
-        held = await self._store.holdings(self._realm, list(dict.fromkeys(map(owner_key, names))), [])
-        return list(map(Owner.parse, held.users.values()))
+        reads = (self._store.user(self._realm, key) for key in dict.fromkeys(map(owner_key, names)))
+        return [Owner.parse(record) for record in await asyncio.gather(*reads) if record]
 
     async def _session_ids(self, owners: list[Owner] | None) -> list[str]:
         """Sessions from before and after a change of `claims.subject` have different labels."""
