@@ -87,6 +87,7 @@ def many_sessions(plan, folder):
         empty = redis.info()["used_memory"]
         callers = seed(service, plan.sessions)
         touching = Load(service, callers).warm_up()
+        time.sleep(_SETTLE_SECONDS)  # the user records are written in the background
         sample = session_of("user0", load_configuration(service.replica.path).tenants[HOME])
         return {
             "token_bytes": len(sample.id_token + sample.access_token + sample.refresh_token),

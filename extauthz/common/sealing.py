@@ -35,15 +35,20 @@ def _cipher(key: bytes, head: bytes) -> AESGCM:
     return AESGCM(derived.finalize())
 
 
-def seal(keys: Keys, place: str, value: Any, *, compress: bool = False) -> bytes:
-    """`place` names what the value is and where it is kept. Unsealing needs the same `place`."""
+def seal(keys: Keys, place: str, value: Any, *, compress: bool = False, preset: bytes = b"") -> bytes:
+    """`place` names what the value is and where it is kept. `preset` is a dictionary for zlib. Unsealing
+    needs the same of both."""
     plain = json.dumps(value, separators=(",", ":")).encode()
     head = _FORMAT + secrets.token_bytes(_SALT_BYTES)
-    body = b"z" + zlib.compress(plain) if compress else b"j" + plain
+    if compress:
+        packer = zlib.compressobj(zdict=preset)
+        body = b"z" + packer.compress(plain) + packer.flush()
+    else:
+        body = b"j" + plain
     return head + _cipher(keys[0], head).encrypt(_NONCE, body, place.encode())
 
 
-def unseal(keys: Keys, place: str, sealed: bytes | None) -> Any:
+def unseal(keys: Keys, place: str, sealed: bytes | None, preset: bytes = b"") -> Any:
     """None if no key opens it."""
     if not sealed or not sealed.startswith(_FORMAT):
         return None
@@ -52,7 +57,8 @@ def unseal(keys: Keys, place: str, sealed: bytes | None) -> Any:
             body = _cipher(key, sealed[:_HEAD_BYTES]).decrypt(_NONCE, sealed[_HEAD_BYTES:], place.encode())
         except InvalidTag:
             continue
-        return json.loads((zlib.decompress(body[1:]) if body[:1] == b"z" else body[1:]).decode())
+        plain = zlib.decompressobj(zdict=preset).decompress(body[1:]) if body[:1] == b"z" else body[1:]
+        return json.loads(plain.decode())
     return None
 
 

@@ -7,6 +7,7 @@ same step, so each user counts once a month.
 
 from dataclasses import replace
 from datetime import UTC, datetime
+from typing import Any
 
 from cachetools import FIFOCache
 
@@ -15,8 +16,9 @@ from extauthz.config.snapshot import Tenant
 from extauthz.people.backlog import Backlog
 from extauthz.people.sealed import SealedTable
 from extauthz.people.store import ABSENT, TableStore, Write, Written
-from extauthz.people.tables import EMAILS, GUESTS, KEPT_SECONDS, MEMBERS, UserRecord
+from extauthz.people.tables import GUESTS, KEPT_SECONDS, MEMBERS, UserRecord
 from extauthz.policy.callers import Caller, fold
+from extauthz.policy.claims import Claims
 from extauthz.policy.reasons import Reason, Refusal
 from extauthz.sessions.record import Session
 
@@ -26,6 +28,8 @@ USE_SECONDS = 300  # a module's last use is known to this precision
 _REMEMBERED = 50_000
 _ATTEMPTS = 5
 _SHARERS = 20  # of one email address
+# These say nothing about the person, and most are random text, which does not compress.
+_ABOUT_ONE_TOKEN = {"at_hash", "c_hash", "exp", "iat", "jti", "nbf", "nonce", "session_state", "sid"}
 
 _Note = tuple[Keys, SealedTable[UserRecord], str, UserRecord]
 
@@ -40,7 +44,9 @@ class UserRecords:
 
     def note_claims(self, keys: Keys, home: Tenant, subject: str, caller: Caller, session: Session) -> None:
         if self._is_news((home.realm, subject, session.id), session.refreshed, 1e-6):
-            seen = UserRecord(caller.name, home.id, caller.email, session.claims, session.omitted)
+            seen = UserRecord(
+                caller.name, home.id, caller.email, _lasting(home, session.claims), session.omitted
+            )
             seen.subject_at_login, seen.claims_at = session.subject, session.refreshed
             seen.first_login = seen.last_login = session.created
             self.backlog.add(home.realm, (keys, self.members, subject, seen))
@@ -51,7 +57,7 @@ class UserRecords:
         table, key = (self.members, subject) if host is home else (self.guests, f"{home.id}:{subject}")
         if self._is_news((host.realm, key, module), now, USE_SECONDS):
             self.backlog.add(
-                host.realm, (keys, table, key, UserRecord(name, home.id, last_use={module: now}))
+                host.realm, (keys, table, key, UserRecord(name, home.id, last_use={module: int(now)}))
             )
 
     def _is_news(self, what: tuple[str, ...], time: float, interval: float) -> bool:
@@ -62,11 +68,10 @@ class UserRecords:
         return True
 
     async def subjects_with_email(self, keys: Keys, tenant: Tenant, email: str) -> dict[str, UserRecord]:
-        start = _email_key(tenant.realm, email, "")
-        rows = await self._store.page_rows(tenant.realm, EMAILS, start, _SHARERS)
-        subjects = [key.removeprefix(start) for key, _ in rows if key.startswith(start)]
-        records = await self.members.many(keys, tenant.realm, subjects)
-        return {key: each for key, each in records.items() if fold(each.email or "") == fold(email)}
+        realm = tenant.realm
+        rows = await self._store.page_rows(realm, MEMBERS, _email_tag(realm, email), _SHARERS)
+        records = ((key, self.members.open(keys, realm, key, row)) for key, row in rows)
+        return {key: each for key, each in records if each and each.email and fold(each.email) == fold(email)}
 
     async def _write(self, realm: str, batch: list[_Note]) -> None:
         for table in (self.members, self.guests):
@@ -84,27 +89,29 @@ class UserRecords:
         self, keys: Keys, realm: str, table: SealedTable[UserRecord], notes: dict[str, list[UserRecord]]
     ) -> dict[str, list[UserRecord]]:
         """Returns the notes whose record another replica changed meanwhile."""
-        rows, writes, emails = await self._store.read_rows(realm, table.table, list(notes)), [], []
+        rows, writes = await self._store.read_rows(realm, table.table, list(notes)), []
         for key, seen in notes.items():
             record = table.open(keys, realm, key, rows.get(key)) or UserRecord(seen[0].name, seen[0].home)
-            before, months = record, []
+            months = []
             for each in seen:
                 months += _new_months(record, each)
                 record = _merged(record, each)
-            if record.email and (record.email, record.last_login) != (before.email, before.last_login):
-                emails.append(Write(_email_key(realm, record.email, key), b"1", KEPT_SECONDS))
-            sealed = table.seal(keys, realm, key, record)
+            sealed = table.seal(keys, realm, key, record, _email_tag(realm, record.email))
             writes.append(Write(key, sealed, KEPT_SECONDS, rows.get(key, ABSENT), tuple(months)))
-        if emails:
-            await self._store.write_rows(realm, EMAILS, emails)
         results = await self._store.write_rows(realm, table.table, writes)
         return {
             w.key: notes[w.key] for w, result in zip(writes, results, strict=True) if result != Written.DONE
         }
 
 
-def _email_key(realm: str, email: str, subject: str) -> str:
-    return f"{digest('email', realm, fold(email))} {subject}"
+def _lasting(home: Tenant, claims: Claims) -> dict[str, Any]:
+    dropped = _ABOUT_ONE_TOKEN - {home.spec.claims.user, home.spec.claims.subject}
+    return {name: value for name, value in claims.items() if name not in dropped}
+
+
+def _email_tag(realm: str, email: str | None) -> str:
+    """It is short, so two addresses can share it."""
+    return f"#{digest('email', realm, fold(email), size=6)}#" if email else ""
 
 
 def _merged(record: UserRecord, seen: UserRecord) -> UserRecord:

@@ -3,11 +3,11 @@
 import math
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import fields
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from extauthz.common.sealing import Keys, seal, unseal
-from extauthz.people.store import Table, TableStore, Write, Written
-from extauthz.people.tables import Record
+from extauthz.people.store import Table, TableStore, Write, Written, tag_of
+from extauthz.people.tables import PRESET_DICTIONARY, Record
 
 R = TypeVar("R", bound=Record)
 
@@ -25,14 +25,20 @@ class SealedTable(Generic[R]):
     def _place(self, realm: str, key: str) -> str:
         return f"{self.table.name} {realm} {key}"
 
-    def seal(self, keys: Keys, realm: str, key: str, record: R) -> bytes:
+    def _seal(self, keys: Keys, realm: str, key: str, stored: dict[str, Any], tag: str) -> bytes:
+        sealed = seal(keys, self._place(realm, key), stored, compress=True, preset=PRESET_DICTIONARY)
+        return tag.encode() + sealed
+
+    def _unseal(self, keys: Keys, realm: str, key: str, row: bytes) -> Any:
+        return unseal(keys, self._place(realm, key), row[len(tag_of(row)) :], PRESET_DICTIONARY)
+
+    def seal(self, keys: Keys, realm: str, key: str, record: R, tag: str = "") -> bytes:
         known = {name: getattr(record, name) for name in self._fields}
-        stored = record.unknown_fields | known | {"version": VERSION}
-        return seal(keys, self._place(realm, key), stored, compress=True)
+        return self._seal(keys, realm, key, record.unknown_fields | known | {"version": VERSION}, tag)
 
     def open(self, keys: Keys, realm: str, key: str, sealed: bytes | None) -> R | None:
         """None too for a record under another key, or of another version."""
-        stored = unseal(keys, self._place(realm, key), sealed)
+        stored = sealed and self._unseal(keys, realm, key, sealed)
         if not stored or stored.pop("version") != VERSION:
             return None
         known = {name: stored.pop(name) for name in self._fields if name in stored}
@@ -66,7 +72,7 @@ class SealedTable(Generic[R]):
             yield page
             if len(page) < PAGE_ROWS:
                 return
-            after = page[-1][0]
+            after = tag_of(page[-1][1]) + page[-1][0]
 
     async def reseal(self, keys: Keys, realm: str) -> int:
         """Moves the rows to the first key. Returns how many moved."""
@@ -82,7 +88,9 @@ class SealedTable(Generic[R]):
         return moved
 
     def _resealing(self, keys: Keys, realm: str, key: str, sealed: bytes) -> Write | None:
-        place = self._place(realm, key)
-        if unseal(keys[:1], place, sealed) or not (stored := unseal(keys[1:], place, sealed)):
+        if self._unseal(keys[:1], realm, key, sealed):
             return None
-        return Write(key, seal(keys, place, stored, compress=True), None, sealed)
+        stored = self._unseal(keys[1:], realm, key, sealed)
+        return (
+            Write(key, self._seal(keys, realm, key, stored, tag_of(sealed)), None, sealed) if stored else None
+        )

@@ -1,9 +1,13 @@
 """What this package needs from the store: tables of rows, in the order of their keys.
 
+A value may start with a tag, `#TEXT#`. Its row then stands in that order as if its key had the tag in front,
+so rows can be found by a second attribute at no cost for an index. No key starts with `#`.
+
 A failure is a `Refusal` with the reason `store_unavailable`, never an empty answer.
 """
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -12,6 +16,13 @@ from typing import Protocol
 # The revocation feed carries this word, in place of a session's id, when a realm's grants or blocks change.
 STANDING_CHANGED = "standing"
 ABSENT = b""
+
+_TAG = re.compile(rb"#[^#]*#")
+
+
+def tag_of(value: bytes) -> str:
+    """Empty if the value has none."""
+    return found[0].decode() if (found := _TAG.match(value)) else ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,8 +59,8 @@ class TableStore(Protocol):
     async def page_rows(
         self, realm: str, table: Table, after: str, limit: int, *, descending: bool = False
     ) -> list[tuple[str, bytes]]:
-        """The rows that follow the key `after`, or the first ones if it is empty. Only the last page has
-        fewer than `limit`."""
+        """The rows that follow `after`, a tag and a key, or the first ones if it is empty. Only the last
+        page has fewer than `limit`."""
 
     async def counters(self, realm: str) -> dict[str, int]: ...
 

@@ -11,14 +11,24 @@ REQUEST_SECONDS = 30 * 86400
 
 GRANTS = Table("grants", 10_000, decides=True)
 BLOCKS = Table("blocks", 10_000, decides=True)
-MEMBERS = Table("members", 1_000_000, evicts=True)
-EMAILS = Table("emails", 1_000_000, evicts=True)
+MEMBERS = Table("members", 1_000_000, evicts=True)  # tagged with a digest of the email address
 GUESTS = Table("guests", 10_000, evicts=True)
 HOSTS = Table("hosts", 10_000, evicts=True)  # in a guest's own realm: the tenants that have made grants
 REQUESTS = Table("requests", 1_000)
 # The audit trail has two tables, so that a flood of logins cannot push out who granted what.
 CHANGES = Table("changes", 50_000, evicts=True)
 VISITS = Table("visits", 50_000, evicts=True)
+
+# A record is too short to compress well alone, so zlib starts from this text. It is part of the stored
+# format: if one byte changes, no record opens.
+PRESET_DICTIONARY = (
+    b'{"id":"","time":,"action":"login","actor":"","subject":"","module":null,"reason":"","detail":"",'
+    b'"acr":"amr":["roles":["given_name":"family_name":"typ":"ID",'
+    b'{"name":"","home":"","email":"","claims":{"iss":"https://","sub":"","aud":"","azp":"",'
+    b'"name":"","preferred_username":"","email_verified":true,"current_tenant":"","permissions":["],'
+    b'"groups":["],"auth_time":},"omitted":{},"subject_at_login":"","claims_at":,"first_login":,'
+    b'"last_login":,"last_use":{"},"version":1}'
+)
 
 
 @dataclass(slots=True)

@@ -27,11 +27,23 @@ class Evidence(NamedTuple):
         return cls(login_issuers(tenant), claim, single(claims, claim), single(claims, "sub"), at_login)
 
     def note(self, subject_key: str) -> list[str | None]:
-        """What a session stores, so that `key_in` can tell whether its evidence is still the same."""
-        return [subject_key, self.claim, self.subject, self.sub, *self.issuers]
+        """What a session stores, so that `key_in` can tell whether its evidence is still the same.
+
+        It leaves out what the session says already: the issuer, the subject, and the usual key.
+        """
+        if not (usual := self._usual_key()):
+            return []
+        return [None if subject_key == usual else subject_key, self.claim, *self.issuers[1:]]
 
     def key_in(self, note: list[str | None]) -> str | None:
-        return key if note and (key := note[0]) and note == self.note(key) else None
+        usual = self._usual_key() if note[1:] == [self.claim, *self.issuers[1:]] else None
+        return usual and (note[0] or usual)
+
+    def _usual_key(self) -> str | None:
+        """The key of the account that signed in. None if the claims now name another."""
+        if not self.issuers or not self.subject or self.subject != self.at_login:
+            return None
+        return Account(self.issuers[0], self.claim, self.subject).key
 
     def accounts(self, issuer: str) -> list[Account]:
         """The tenant's own choice of claim comes first."""

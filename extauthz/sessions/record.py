@@ -5,7 +5,6 @@ import json
 import math
 from dataclasses import dataclass, field, fields, replace
 from functools import lru_cache
-from operator import itemgetter
 from typing import Any, TypedDict
 
 from extauthz.common.sealing import Keys, as_text, digest, seal, unseal
@@ -52,7 +51,7 @@ class Session:
     omitted: dict[str, Any] = field(default_factory=dict)  # claims that a refresh left out; denies read them
     personal: TokenTerms | None = None  # set for a personal token, which is a session without a browser
     device: str = ""  # the browser and system that signed in, for the owner to recognise
-    # The subject's key, and then the evidence that led to it. It spares a check the subject's record.
+    # From `Evidence.note`. It spares a check the read of the subject's record.
     subject_note: list[str | None] = field(default_factory=list)
     footprint: int = 0  # roughly the bytes that it takes in memory, worked out when it is sealed
     # A later release may add fields. They are written back as they came, so both can run during an upgrade.
@@ -93,7 +92,8 @@ _SEALED_FIELDS = [
     each.name for each in fields(Session) if each.name not in ("id", "revision", "unknown_fields")
 ]
 _SEALED_NAMES = set(_SEALED_FIELDS)
-_sealed_values = itemgetter(*_SEALED_FIELDS)
+# Redis keeps every session in memory, so these are written only when set. 0.1.0 needs all the others.
+_OPTIONAL = {"token_serial", "omitted", "personal", "device", "subject_note"}
 
 
 def _place(realm: str, session_id: str) -> str:
@@ -102,7 +102,8 @@ def _place(realm: str, session_id: str) -> str:
 
 
 def seal_session(keys: Keys, realm: str, session: Session) -> bytes:
-    record = session.unknown_fields | {name: getattr(session, name) for name in _SEALED_FIELDS}
+    known = {name: getattr(session, name) for name in _SEALED_FIELDS}
+    record = session.unknown_fields | {n: value for n, value in known.items() if value or n not in _OPTIONAL}
     text = json.dumps(record)
     record["footprint"] = len(text) + _BYTES_PER_VALUE * sum(map(text.count, ",[{"))
     return seal(keys, _place(realm, session.id), record, compress=True)
@@ -114,12 +115,9 @@ def open_session(keys: Keys, realm: str, stored: StoredSession | None) -> Sessio
         return None
     if is_token_id(stored.id) and record["personal"]["version"] != 1:
         return None  # a later format may limit the token in a way that this release would miss
-    if record.keys() == _SEALED_NAMES:  # as this release writes it, so nothing needs sorting out
-        return Session(stored.id, stored.revision, *_sealed_values(record))
-    # A field that an earlier release did not write takes its default, so each new field needs one.
-    known = {name: record.pop(name) for name in _SEALED_FIELDS if name in record}
-    # The copy is for memory: a dict keeps the room of the keys that were taken out of it.
-    return Session(stored.id, stored.revision, **known, unknown_fields=dict(record.items()))
+    unknown = {name: record.pop(name) for name in record.keys() - _SEALED_NAMES}
+    # A field that is not stored takes its default, so each new field needs one.
+    return Session(stored.id, stored.revision, **record, unknown_fields=unknown)
 
 
 def fingerprint(tenant: Tenant) -> str:

@@ -55,7 +55,7 @@ class Sessions:
             labels += map(browser_label, session.browsers[:1])
         if not session.personal and (sid := single(session.claims, "sid")):
             labels.append(provider_session_label(sid))
-        evidence = Evidence.of(tenant, session.claims)
+        evidence = Evidence.of(tenant, session.claims, session.subject)
         key = await self.subjects.settled_key(tenant, evidence)
         session = replace(session, subject_note=evidence.note(key) if key else [])
         now = self.clock()

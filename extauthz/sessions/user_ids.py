@@ -6,12 +6,15 @@ rewritten, so replicas of 0.1.0 go on reading it as they did.
 
 import json
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 from extauthz.common.sealing import digest
 from extauthz.policy.callers import fold
 
 UNNAMED_CLAIM = ""  # 0.1.0 did not record which claim a subject came from
+
+_as_json = partial(json.dumps, separators=(",", ":"))
 
 
 class Account(NamedTuple):
@@ -44,7 +47,7 @@ class Owner:
 
     def record(self) -> str:
         released = {"version": 1, "user": self.user, "issuer": self.issuer, "subject": self.subject}
-        return json.dumps(released | {"accountKey": self.account_key})
+        return _as_json(released | {"accountKey": self.account_key})
 
     @property
     def is_unindexed(self) -> bool:
@@ -72,7 +75,7 @@ class SubjectRecord:
 
     def record(self) -> str:
         own = {"accounts": self.accounts, "names": self.names, "checked": self.checked}
-        return json.dumps({"version": 1} | self.unknown_fields | ({"link": self.link} if self.link else own))
+        return _as_json({"version": 1} | self.unknown_fields | ({"link": self.link} if self.link else own))
 
     @property
     def account_keys(self) -> set[str]:

@@ -68,6 +68,21 @@ def test_the_record_follows_a_refresh(app, provider):
     )
 
 
+@pytest.mark.parametrize("subject", ["sub", "jti"])
+def test_the_record_keeps_a_claim_about_one_token_only_if_it_names_the_user(app, provider, subject):
+    provider.users["alice"] |= {"jti": "the-same-each-time"}
+    app.reconfigure(tenants={"tenantA": {"claims": {"subject": subject}}})
+    sign_in(app, "alice")
+    assert Admin(app).users().total == 1
+    members = app.instances[0].engine.people.records.members
+
+    async def stored_claims():
+        return [record.claims async for _, record in members.all(app.snapshot.secrets.keys, "tenanta")]
+
+    (claims,) = app.run(stored_claims())
+    assert claims.keys() & {"nonce", "exp", "jti", "sub", "name"} == {"sub", "name", subject}
+
+
 def test_search_and_paging(app, provider):
     for number in range(7):
         provider.users[f"u{number}"] = account(f"user{number}", email=f"{number // 2}@a.test")

@@ -156,6 +156,19 @@ def test_resealing_keeps_everything_when_the_old_key_goes(app, carol):
     assert (Admin(app).audit().items, Admin(app).users(), Admin(app).blocks()) == before
 
 
+def test_resealing_reaches_every_page_and_keeps_addresses_findable(app, provider, monkeypatch):
+    monkeypatch.setattr("extauthz.people.sealed.PAGE_ROWS", 2)
+    names = [f"user{number}" for number in range(5)]
+    for name in names:
+        provider.users[name] = account(name, email=f"{name}@a.test")
+        sign_in(app, name)
+    assert Admin(app).users().total == 5
+    app.reconfigure(keys=[NEW_KEY, KEY])
+    app.run(app.instances[0].engine.people.reseal(app.snapshot.secrets.keys, app.snapshot.tenants["tenanta"]))
+    app.reconfigure(keys=[NEW_KEY])
+    assert [Admin(app).user(f"{name}@a.test").name for name in names] == names
+
+
 def test_a_grant_or_block_for_an_address_does_not_go_to_somebody_who_took_it_as_a_name(app, provider):
     provider.users["odd"] = account("odd", permissions=[]) | {"name": "alice@a.test"}
     sign_in(app, "alice")

@@ -207,7 +207,7 @@ def test_a_kept_token_does_not_replace_a_newer_one_of_the_release(
     tokens = app.run(app.instances[1].engine.refresher._providers.refresh(client, session.refresh_token))
     sealed = seal_session(snapshot.secrets.keys, REALM, replace(session, refresh_token=tokens.refresh_token))
     record = unseal(snapshot.secrets.keys, place := f"session {REALM} {session.id}", sealed)
-    del record["token_serial"]
+    record.pop("token_serial", None)
     sealed = seal(snapshot.secrets.keys, place, record)
     assert app.run(app.store.replace_session(REALM, session.id, sealed, session.revision))
     if rotated_again:

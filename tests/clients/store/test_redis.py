@@ -23,9 +23,7 @@ async def test_keys_carry_version_and_realm_and_only_user_ids_last(redis, connec
     await store.claim_user("acme", "ann", "1", 5)
     expiring = {key.decode(): redis.client.ttl(key) > 0 for key in redis.client.keys()}  # noqa: SIM118
     names = ["s:s", "c:c", "l:user", "all", "v:kind:k", "x:kind", "lock:l", "users"]
-    assert expiring == {
-        f"extauthz:1:{{acme}}:{name}": name not in ("users", "names") for name in [*names, "names"]
-    }
+    assert expiring == {f"extauthz:1:{{acme}}:{name}": name != "users" for name in names}
 
 
 async def test_indexes_shed_dead_ids_and_outlast_their_sessions(redis, connect):

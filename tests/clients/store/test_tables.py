@@ -21,6 +21,29 @@ async def test_rows_come_back_in_order_and_only_in_their_realm(store):
     assert await store.page_rows("other", SMALL, "", 5) == await keys_of(store, EVICTING) == []
 
 
+async def test_a_tag_places_its_row_for_as_long_as_the_row_has_it(store):
+    await store.write_rows("acme", SMALL, [Write("a", b"#y#1"), Write("b", b"#x#2"), Write("c", b"3")])
+    assert await keys_of(store, SMALL) == ["b", "a", "c"]
+    assert await store.page_rows("acme", SMALL, "#y#", 1) == [("a", b"#y#1")]
+    assert await keys_of(store, SMALL, "#x#b") == ["a", "c"]
+    await store.write_rows("acme", SMALL, [Write("a", b"#w#1"), Write("b", None), Write("c", b"#v#3")])
+    await store.write_rows("acme", SMALL, [Write("b", b"#z#2")])
+    assert await keys_of(store, SMALL) == ["c", "a", "b"]
+
+
+async def test_tagged_rows_that_end_leave_nothing_in_the_order(store):
+    """There are more of them than one write clears away."""
+    table, keys = Table("d", 1000), [f"{number:03}" for number in range(250)]
+    await store.write_rows("acme", table, [Write("kept", b"v"), *(Write(k, b"#old#", 0.2) for k in keys)])
+
+    async def have_ended():
+        return await keys_of(store, table) == ["kept"]
+
+    await eventually(have_ended)
+    await store.write_rows("acme", table, [Write(key, b"#new#") for key in keys])
+    assert await keys_of(store, table, limit=1000) == [*keys, "kept"]
+
+
 async def test_a_write_counts_only_if_the_row_is_as_expected(store):
     def swap(value, expected):
         return Write("k", value, 60, expected, ("2030-01 *", "2030-01 lab"))
@@ -92,6 +115,18 @@ async def test_user_ids_that_the_release_claims_or_frees_are_found(redis, connec
     assert await store.page_users("acme", "4999", "", 5) == ([("user4999", "{}")], 5000)
     redis.command("HDEL", users, "user0000")
     assert await store.page_users("acme", "", "", 1) == ([("user0001", "{}")], 4999)
+
+
+async def test_user_ids_are_kept_in_order_only_for_a_while_after_a_listing(own_redis, connect):
+    store, index = connect(own_redis.address), "extauthz:1:{acme}:names"
+    await store.claim_user("acme", "bo", "1", 5)
+    assert not own_redis.client.exists(index)
+    own_redis.command("CONFIG", "SET", "maxmemory", "1")
+    assert await store.page_users("acme", "", "", 5) == ([("bo", "1")], 1)
+    own_redis.command("CONFIG", "SET", "maxmemory", "0")
+    await store.claim_user("acme", "al", "2", 5)
+    assert own_redis.client.zrange(index, 0, -1) == [b"al", b"bo"]
+    assert 0 < own_redis.client.ttl(index) <= 3600
 
 
 async def test_a_full_redis_still_takes_a_block(own_redis, connect):

@@ -55,6 +55,14 @@ def test_the_noted_key_is_the_one_that_a_lookup_gives(app, provider):
     assert key == app.run(subjects.find(tenant, second, "gus")).key == first.accounts(provider.issuer)[0].key
 
 
+@pytest.mark.parametrize("key", ["its own", "another account's"])
+def test_a_note_holds_only_while_the_claims_name_the_subject_that_signed_in(key):
+    evidence = Evidence(("https://idp.test",), "email", "gus@a.test", "gus-id", "gus@a.test")
+    key = evidence.accounts("https://idp.test")[0].key if key == "its own" else key
+    assert evidence.key_in(note := evidence.note(key)) == key
+    assert evidence._replace(subject="gustav@a.test").key_in(note) is None
+
+
 def test_names_that_cannot_be_read_are_unknown_until_they_can(app):
     browser = sign_in(app, "alice")
     tenant_a(app, deny=[{"users": ["somebody"]}])

@@ -5,36 +5,41 @@ import bisect
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from operator import itemgetter
 
 from extauthz.clients.store.memory.expiring import Expiring
 from extauthz.common.clock import Clock
 from extauthz.common.sealing import random_name
-from extauthz.people.store import ABSENT, STANDING_CHANGED, Table, Write, Written
+from extauthz.people.store import ABSENT, STANDING_CHANGED, Table, Write, Written, tag_of
 from extauthz.sessions.store import RevocationListener
 
 
 class _Rows:
     def __init__(self) -> None:
         self.values: Expiring[bytes] = Expiring()
-        self.order: list[str] = []
+        self.order: list[tuple[str, str]] = []  # each row's tag and key as one text, and its key
+
+    def _unlist(self, key: str, value: bytes) -> None:
+        del self.order[bisect.bisect_left(self.order, (tag_of(value) + key, key))]
 
     def trim(self, now: float, cap: float = math.inf) -> None:
-        for key, _ in self.values.trim(now, cap):
-            del self.order[bisect.bisect_left(self.order, key)]
+        for key, value in self.values.trim(now, cap):
+            self._unlist(key, value)
 
     def write(self, table: Table, write: Write, now: float) -> Written:
         held = self.values.get(write.key)
         if write.expected not in (None, held or ABSENT) or (held is None and write.value is None):
             return Written.NOTHING
+        if held is not None:
+            self._unlist(write.key, held)
         if write.value is None:
             self.values.pop(write.key)
-            del self.order[bisect.bisect_left(self.order, write.key)]
             return Written.DONE
         if held is None:
             if len(self.order) >= table.cap and not table.evicts:
                 return Written.FULL
             self.trim(now, table.cap - 1)
-            bisect.insort(self.order, write.key)
+        bisect.insort(self.order, (tag_of(write.value) + write.key, write.key))
         kept = math.inf if held is None else self.values.deadline(write.key)
         self.values.set(write.key, write.value, kept if write.ttl is None else now + write.ttl)
         return Written.DONE
@@ -84,12 +89,12 @@ class MemoryTables:
         await asyncio.sleep(0)  # a reader of many pages must let checks through
         rows = self._rows(realm, table)
         if descending:
-            end = bisect.bisect_left(rows.order, after) if after else len(rows.order)
+            end = bisect.bisect_left(rows.order, after, key=itemgetter(0)) if after else len(rows.order)
             keys = rows.order[max(0, end - limit) : end][::-1]
         else:
-            start = bisect.bisect_right(rows.order, after)
+            start = bisect.bisect_right(rows.order, after, key=itemgetter(0))
             keys = rows.order[start : start + limit]
-        return [(key, rows.values.get(key) or ABSENT) for key in keys]
+        return [(key, rows.values.get(key) or ABSENT) for _, key in keys]
 
     async def counters(self, realm: str) -> dict[str, int]:
         return dict(self._tables[realm].counters)

@@ -248,7 +248,7 @@ local earlier = call('HGET', P .. 'users', user)
 if earlier or call('HLEN', P .. 'users') >= tonumber(limit) or not swap(4) then return {earlier, 0} end
 if #ARGV > 3 then call('SET', P .. 'indexed', whole((call('GET', P .. 'indexed') or 0) + 1)) end
 call('HSET', P .. 'users', user, record)
-call('ZADD', P .. 'names', 0, user)
+if call('EXISTS', P .. 'names') == 1 then call('ZADD', P .. 'names', 0, user) end
 return {record, 1}
 """,
 )

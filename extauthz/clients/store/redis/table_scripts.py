@@ -18,23 +18,26 @@ local function read(key)
   local row = call('HGET', rows, key)
   local deadline = row and struct.unpack('>d', row)
   if row and deadline > now then return string.sub(row, 9), deadline end
-  return false
+  return false, nil, row
 end
+local function tag_of(text, from) return string.match(text or '', '^#[^#]*#', from) or '' end
 """
 )
 
 # After the table's name, cap and kind, each write takes six arguments.
 _WRITE = """
 local cap, evicts, decides, results = tonumber(ARGV[2]), ARGV[3] == '1', ARGV[4] ~= '', {}
+local latest = 0
 local function drop(key)
+  call('ZREM', order, tag_of(call('HGET', rows, key), 9) .. key)
   call('HDEL', rows, key)
-  call('ZREM', order, key)
   call('ZREM', ends, key)
 end
 for _, key in ipairs(call('ZRANGE', ends, '-inf', whole(now), 'BYSCORE', 'LIMIT', 0, 200)) do drop(key) end
 
 local function write(key, value, ttl, compares, expected, counts)
-  local held, deadline = read(key)
+  local held, deadline, has_ended = read(key)
+  if has_ended then drop(key) end
   if (compares == '1' and (held or '') ~= expected) or (not held and value == '') then return 0 end
   if value == '' then
     drop(key)
@@ -46,17 +49,20 @@ local function write(key, value, ttl, compares, expected, counts)
   end
   deadline = ttl == '' and (deadline or NEVER) or math.min(now + ttl, NEVER)
   call('HSET', rows, key, struct.pack('>d', deadline) .. value)
-  call('ZADD', order, 0, key)
+  call('ZADD', order, 0, tag_of(value) .. key)
+  if held and tag_of(held) ~= tag_of(value) then call('ZREM', order, tag_of(held) .. key) end
   call('ZADD', ends, whole(deadline), key)
-  if not decides then
-    for _, each in ipairs({rows, order, ends}) do keep_until(each, deadline) end
-  end
+  latest = math.max(latest, deadline)
   for name in string.gmatch(counts, '[^,]+') do
     call('HSET', P .. 'counters', name, whole((call('HGET', P .. 'counters', name) or 0) + 1))
   end
   return 1
 end
 for i = 6, #ARGV, 6 do results[#results + 1] = write(unpack(ARGV, i, i + 5)) end
+-- The three keys begin and end together.
+if not decides and latest > 0 and call('PEXPIRETIME', rows) < latest then
+  for _, each in ipairs({rows, order, ends}) do call('PEXPIREAT', each, whole(latest)) end
+end
 """
 
 # The first line makes a full Redis refuse the whole script, although its first write may be a deletion.
@@ -87,22 +93,39 @@ PAGE_ROWS = Script(
     _TABLE,
     """
 local from, limit, found = ARGV[2], ARGV[3], {}
-local keys = ARGV[4] == '1' and call('ZRANGE', order, from, '-', 'BYLEX', 'REV', 'LIMIT', 0, limit)
+local places = ARGV[4] == '1' and call('ZRANGE', order, from, '-', 'BYLEX', 'REV', 'LIMIT', 0, limit)
   or call('ZRANGE', order, from, '+', 'BYLEX', 'LIMIT', 0, limit)
-for i, key in ipairs(keys) do found[i] = {key, (read(key))} end
+for i, place in ipairs(places) do
+  local key = string.sub(place, #tag_of(place) + 1)
+  found[i] = {place, key, (read(key))}
+end
 return found
 """,
 )
 
-COUNT_NAMES = Script(
-    "return {redis.call('HLEN', KEYS[1] .. 'users'), redis.call('ZCARD', KEYS[1] .. 'names')}"
+# Only a listing needs the user ids in order, so that index lives for an hour after the last one. An admin
+# must be able to list them while Redis is full.
+_NAMES = (
+    ON_ANY_PRIMARY + COMMON + "local function keep_names() keep_until(P .. 'names', now_ms() + 3600000) end"
 )
 
-INDEX_NAMES = Script("""
-local page = redis.call('HSCAN', KEYS[1] .. 'users', ARGV[1], 'COUNT', 500)
-for i = 1, #page[2], 2 do redis.call('ZADD', KEYS[1] .. 'names', 0, page[2][i]) end
+COUNT_NAMES = Script(
+    _NAMES,
+    """
+keep_names()
+return {call('HLEN', P .. 'users'), call('ZCARD', P .. 'names')}
+""",
+)
+
+INDEX_NAMES = Script(
+    _NAMES,
+    """
+local page = call('HSCAN', P .. 'users', ARGV[1], 'COUNT', 500)
+for i = 1, #page[2], 2 do call('ZADD', P .. 'names', 0, page[2][i]) end
+keep_names()
 return page[1]
-""")
+""",
+)
 
 # It looks at a bounded number of names, and returns the last of them if there may be more.
 PAGE_USERS = Script("""

@@ -61,7 +61,7 @@ class RedisTables(Operations):
             page = await self._repeatable(
                 table_scripts.PAGE_ROWS, realm, table.name, start, limit, int(descending)
             )
-            found += ((decode(key), value) for key, value in page if value is not None)
+            found += ((decode(key), value) for _, key, value in page if value is not None)
             if len(page) < limit:
                 break
             start = b"(" + page[-1][0]
@@ -92,7 +92,7 @@ class RedisTables(Operations):
         return found, total
 
     async def _index_names(self, realm: str, *, afresh: bool) -> None:
-        """0.1.0 claims and releases user ids without keeping them in order."""
+        """The index has expired, or 0.1.0 has claimed or released user ids without it."""
         link, cursor = await self._link(realm), None
         if afresh:
             await link.call("DEL", f"{prefix(realm)}names")
