@@ -49,7 +49,8 @@ class Checker:
             elif identity:
                 tenant, admission = visit.snapshot.tenants[site.tenant], identity.admission
                 assert admission
-                self._quotas.spend(tenant, Traffic.SIGNED_IN)
+                if over_quota := self._quotas.try_to_spend(tenant, Traffic.SIGNED_IN):
+                    return refuse(visit, over_quota), over_quota.reason
                 if admission.needs_instance:
                     await self._instances.ensure(tenant, site, identity, admission.access.slug)
                 return _allow(visit, site, admission.forwarding, decision), ALLOWED
@@ -59,7 +60,8 @@ class Checker:
                 # This names no tenant and no module, so no application's route matches it.
                 return _allow(visit, site, _UNTOUCHED, decision), ALLOWED
             else:
-                self._charge_anonymous(visit, site)
+                if over_quota := self._charge_anonymous(visit, site):
+                    return refuse(visit, over_quota), over_quota.reason
                 forwarding = anonymous_forwarding(site.tenant, site.module.id, site.module.scrubber.owned)
                 return _allow(visit, site, forwarding, decision), ALLOWED
         except Exception as error:
@@ -67,15 +69,13 @@ class Checker:
         response.metadata = metadata(visit, ANSWERED)
         return response, ANSWERED
 
-    def _charge_anonymous(self, visit: Visit, site: Site) -> None:
+    def _charge_anonymous(self, visit: Visit, site: Site) -> Refusal | None:
         tenant = visit.snapshot.tenants[site.tenant]
-        try:
-            self._quotas.spend(tenant, Traffic.ANONYMOUS)
-        except Refusal:
-            # Signed-in users need the public scripts and styles during a flood too.
-            if not self._cookies.is_known(visit, site):
-                raise
-            self._quotas.spend(tenant, Traffic.SIGNED_IN)
+        over_quota = self._quotas.try_to_spend(tenant, Traffic.ANONYMOUS)
+        # Signed-in users need the public scripts and styles during a flood too.
+        if over_quota and self._cookies.is_known(visit, site):
+            return self._quotas.try_to_spend(tenant, Traffic.SIGNED_IN)
+        return over_quota
 
     def _refuse(self, visit: Visit, refusal: Refusal) -> tuple[Respond, str]:
         site = visit.site
@@ -86,7 +86,8 @@ class Checker:
             if site and refusal.reason.status < 429:
                 anonymous = Traffic.LOGIN_REDIRECTS if starts_login else Traffic.ANONYMOUS
                 traffic = Traffic.REFUSED if visit.user else anonymous
-                self._quotas.spend(visit.snapshot.tenants[site.tenant], traffic)
+                if over_quota := self._quotas.try_to_spend(visit.snapshot.tenants[site.tenant], traffic):
+                    return refuse(visit, over_quota), over_quota.reason
             if site and starts_login:
                 through = {"tenant": visit.home} if visit.home else {}
                 response = begin_login(visit, site, {"rd": visit.request.target} | through)

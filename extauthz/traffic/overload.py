@@ -1,4 +1,4 @@
-"""The refusal for a flood over a tenant's quota. It is drawn once, so that it costs less than an allow."""
+"""The refusal for a flood over a tenant's quota. It is drawn once, since a page costs more than a check."""
 
 import re
 from functools import lru_cache
@@ -18,7 +18,7 @@ def flood_response(visit: Visit, refusal: Refusal) -> Respond:
     request = visit.request
     headers, parts = _drawn(refusal.detail, request.wants_page, visit.snapshot.serial)
     request_id = request.id if _PLAIN_ID.fullmatch(request.id) else ""
-    return Respond(Reason.RATE_LIMITED.status, headers, request_id.join(parts))
+    return Respond(refusal.reason.status, headers, request_id.join(parts))
 
 
 @lru_cache(maxsize=64)

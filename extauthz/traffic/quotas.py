@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from enum import StrEnum
+from functools import lru_cache
 from typing import TypeVar
 
 from extauthz.common.clock import Clock
@@ -38,6 +39,11 @@ class Traffic(StrEnum):
 _GUESSES = (Traffic.KEYSTONE_TOKENS, Traffic.OPAQUE_TOKENS, Traffic.TERMINALS, Traffic.TERMINAL_CODES)
 
 
+@lru_cache(maxsize=256)
+def _over_quota(traffic: Traffic, rate: int) -> Refusal:
+    return Refusal(Reason.RATE_LIMITED, f"There are too many {traffic}.", expected=f"{rate} a second")
+
+
 class Quotas:
     def __init__(self, monotonic: Clock) -> None:
         self._monotonic = monotonic
@@ -46,6 +52,11 @@ class Quotas:
         self._next_login: dict[str, float] = {}
 
     def spend(self, tenant: Tenant, traffic: Traffic) -> None:
+        if refusal := self.try_to_spend(tenant, traffic):
+            raise refusal.again()
+
+    def try_to_spend(self, tenant: Tenant, traffic: Traffic) -> Refusal | None:
+        """Raising costs too much for a flood, so this returns the refusal. All callers share that object."""
         quota = tenant.spec.quota
         if traffic is Traffic.SIGNED_IN:
             rate = burst = quota.requests_per_second
@@ -56,8 +67,8 @@ class Quotas:
         else:
             rate = quota.logins_per_second or min(quota.requests_per_second, _LOGINS_PER_SECOND)
             burst = max(rate, _LOGIN_BURST)
-        if not self._budgets[tenant.id, traffic].take(self._monotonic(), rate, burst):
-            raise Refusal(Reason.RATE_LIMITED, f"There are too many {traffic}.", expected=f"{rate} a second")
+        has_room = self._budgets[tenant.id, traffic].take(self._monotonic(), rate, burst)
+        return None if has_room else _over_quota(traffic, rate)
 
     def login_wait(self, tenant: Tenant) -> float:
         """How long to delay a login. Each costs dozens of checks, so a surge would slow other tenants."""

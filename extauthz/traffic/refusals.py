@@ -1,6 +1,7 @@
 """The one place where a refusal becomes a log line and a response."""
 
 import logging
+from collections.abc import Mapping
 from functools import lru_cache
 
 from extauthz.pages import responses
@@ -33,8 +34,8 @@ def log_visit(event: str, visit: Visit, reason: str, level: int = logging.INFO, 
     log(event, level, requestId=visit.request.id, **who, reason=reason, **fields)
 
 
-def metadata(visit: Visit, reason: str) -> dict[str, str]:
-    return _metadata(reason, visit.tenant, visit.module, visit.user).copy()
+def metadata(visit: Visit, reason: str) -> Mapping[str, str]:
+    return _metadata(reason, visit.tenant, visit.module, visit.user)
 
 
 @lru_cache(maxsize=1024)
@@ -52,7 +53,7 @@ def refuse(visit: Visit, refusal: Refusal) -> Respond:
         response = flood_response(visit, refusal)
     else:
         response = _page(visit, refusal) if request.wants_page else responses.refusal(refusal, request)
-    if site and request.host.lower().startswith(site.host):
+    if site and site.module.allowed_origins and request.host.lower().startswith(site.host):
         response.headers += cors_headers(request, site)
     if reason.status == 401 and _is_program_at_application(visit) and _takes_passwords(visit):
         response.headers += (_BASIC_CHALLENGE,)
