@@ -63,7 +63,7 @@ class StoredSessions:
         # Only an application that is sent a token needs it, and `is_current` notices when that changes.
         session.id_token = session.id_token if forwarded == "idToken" else ""
         session.access_token = session.access_token if forwarded == "accessToken" else None
-        session.claims = {sys.intern(name): value for name, value in session.claims.items()}
+        session.claims = dict(zip(map(sys.intern, session.claims), session.claims.values(), strict=True))
         entry = CachedSession(session, home, snapshot.secrets.keys, limits, forwarded, use, reread_at)
         self._cache.put(key, entry, endings)
         return entry

@@ -1,6 +1,7 @@
 """Turns an identity and its roles into what it may do on a site, and the headers that go with an allow."""
 
 from functools import lru_cache
+from itertools import filterfalse
 
 from extauthz.authenticators.contract import BYTES_PER_RULE, Admission, Identity
 from extauthz.config.snapshot import Snapshot
@@ -27,8 +28,9 @@ def admission_for(
     spec = tenant.module_spec(site)
     if (home := snapshot.tenants.get(caller.tenant)) and home.spec.state == "suspended":
         raise suspended()
+    access = Access(site, snapshot.platform, caller, roles, now, grants)
     known_roles = () if isinstance(roles, Unknown) else roles
-    headers = identity_headers(caller, site.tenant, site.module.id, known_roles, spec.headers)
+    headers = identity_headers(caller, site.tenant, site.module.id, known_roles, spec.headers, access.slug)
     removed = list(site.module.scrubber.owned)
 
     forwards = spec.forward_token != "none" and caller.tenant == site.tenant
@@ -56,11 +58,10 @@ def admission_for(
     }
     forwarding = Forwarding(
         tuple(headers.items()),
-        tuple(name for name in dict.fromkeys(removed) if name not in headers),
+        tuple(filterfalse(headers.__contains__, dict.fromkeys(removed))),
         metadata,
     )
     needs_instance = bool(spec.per_user and spec.per_user.provision)
-    access = Access(site, snapshot.platform, caller, roles, now, grants)
     if identity.weigh:
         identity.weigh(BYTES_PER_RULE * access.bound_rules + sum(map(len, headers.values())))
     needs_authorizer = bool(tenant.spec.authorizer or snapshot.settings.platform.authorizer)

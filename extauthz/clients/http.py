@@ -27,7 +27,7 @@ from extauthz.clients.shares import NoConnection, Shares
 from extauthz.clients.tls import with_our_checks
 from extauthz.common import limits
 from extauthz.common.timeouts import timeout_while_awake
-from extauthz.telemetry.metrics import CALLS
+from extauthz.telemetry.metrics import call_seconds
 from extauthz.telemetry.tracing import trace_call
 
 # Parsing holds up every check, and a megabyte of tiny values takes a quarter of a second.
@@ -229,7 +229,7 @@ class HttpClient:
             problem = _explain(error)
         finally:
             seconds = time.perf_counter() - started
-            CALLS.labels(dependency, operation, result).observe(seconds)
+            call_seconds(dependency, operation, result).observe(seconds)
             trace_call(dependency, operation, result, seconds)
         raise HttpFailure(f"{method} {place}: {problem}")
 

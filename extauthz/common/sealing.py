@@ -1,6 +1,7 @@
 """Sealed values, and the random and hashed names that go with them."""
 
 import base64
+import binascii
 import hashlib
 import json
 import secrets
@@ -20,6 +21,8 @@ _FORMAT = b"\x01"
 _SALT_BYTES = 16
 _HEAD_BYTES = len(_FORMAT) + _SALT_BYTES
 _NONCE = bytes(12)
+_URL_SAFE = bytes.maketrans(b"+/", b"-_")
+_JSON = json.JSONDecoder()
 
 
 @lru_cache(maxsize=16)
@@ -58,7 +61,7 @@ def unseal(keys: Keys, place: str, sealed: bytes | None, preset: bytes = b"") ->
         except InvalidTag:
             continue
         plain = zlib.decompressobj(zdict=preset).decompress(body[1:]) if body[:1] == b"z" else body[1:]
-        return json.loads(plain.decode())
+        return _JSON.raw_decode(plain.decode())[0]
     return None
 
 
@@ -74,7 +77,7 @@ def unseal_text(keys: Keys, place: str, text: str) -> Any:
 
 
 def as_text(data: bytes) -> str:
-    return base64.urlsafe_b64encode(data).rstrip(b"=").decode()
+    return binascii.b2a_base64(data).translate(_URL_SAFE, b"=\n").decode()
 
 
 def digest(*parts: str, size: int = 18) -> str:

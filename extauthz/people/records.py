@@ -5,11 +5,10 @@ written only if no other replica has changed it since it was read. The counters 
 same step, so each user counts once a month.
 """
 
+from collections import OrderedDict
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
-
-from cachetools import FIFOCache
 
 from extauthz.common.sealing import Keys, digest
 from extauthz.config.snapshot import Tenant
@@ -40,7 +39,7 @@ class UserRecords:
         self.members = SealedTable(store, MEMBERS, UserRecord)
         self.guests = SealedTable(store, GUESTS, UserRecord)
         self.backlog: Backlog[_Note] = Backlog("user records", self._write)
-        self._noted_at: FIFOCache[int, float] = FIFOCache(_REMEMBERED)
+        self._noted_at: OrderedDict[int, float] = OrderedDict()
 
     def note_claims(self, keys: Keys, home: Tenant, subject: str, caller: Caller, session: Session) -> None:
         if self._is_news((home.realm, subject, session.id), session.refreshed, 1e-6):
@@ -65,6 +64,8 @@ class UserRecords:
         if time < self._noted_at.get(hash(what), -interval) + interval:
             return False
         self._noted_at[hash(what)] = time
+        if len(self._noted_at) > _REMEMBERED:
+            self._noted_at.popitem(last=False)
         return True
 
     async def subjects_with_email(self, keys: Keys, tenant: Tenant, email: str) -> dict[str, UserRecord]:

@@ -20,7 +20,7 @@ GrantRules = tuple[Rule, ...] | Unknown  # the caller's stored grants on the sit
 _ANY_GRANT = Rule("grants")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class _Deny:
     rule: Rule
     applies: Truth

@@ -33,7 +33,11 @@ def lookup(claims: Claims, name: str | None) -> Any:
 
 def texts(claims: Claims, name: str | None) -> list[str]:
     """The claim's plain values as they came, for a header or a name."""
-    if isinstance(found := lookup(claims, name), str):
+    return _texts_in(lookup(claims, name))
+
+
+def _texts_in(found: Any) -> list[str]:
+    if isinstance(found, str):
         return [found]
     if found is None:
         return []
@@ -51,13 +55,14 @@ def values(claims: Claims, name: str | None) -> list[str]:
     if isinstance(found := lookup(claims, name), dict):
         return [key for key, value in found.items() if value is not False]
     if name in SCOPE_CLAIMS:
-        return [scope for text in texts(claims, name) for scope in text.split()]
-    return texts(claims, name)
+        return [scope for text in _texts_in(found) for scope in text.split()]
+    return _texts_in(found)
 
 
 def single(claims: Claims, name: str | None) -> str | None:
-    found = texts(claims, name)
-    return found[0] if len(found) == 1 and found[0].strip() else None
+    if not isinstance(found := lookup(claims, name), str):
+        found = parts[0] if len(parts := _texts_in(found)) == 1 else ""
+    return found if found.strip() else None
 
 
 def holds(claims: Claims, name: str, wanted: Collection[str], *, denies: bool = False) -> Truth:

@@ -7,6 +7,7 @@ settled on each request. A rule's keys are judged here and nowhere else, for the
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import NamedTuple
 
 from extauthz.common.text import rfc3339
@@ -21,6 +22,7 @@ OWN_MEMBERS = "*"
 Roles = frozenset[str] | Unknown
 
 _NOBODY = Caller("", "")
+_truth_of = attrgetter("truth")
 
 
 class KeyMatch(NamedTuple):
@@ -62,7 +64,7 @@ class Rule:
     def applies(self, tenant: str, module: str, caller: Caller | None, roles: Roles, now: float) -> Truth:
         if now >= self.until or not self.is_for(tenant, module):
             return False
-        return all_of(key.truth for key in self._caller_keys(tenant, caller, roles))
+        return all_of(map(_truth_of, self._caller_keys(tenant, caller, roles)))
 
     def opens(self, request: Request, path: Path) -> bool:
         """For an `allow` or an `unless`, which must hold however the request is read."""

@@ -6,7 +6,7 @@ from functools import cache
 
 from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
 
-from extauthz.telemetry.lean_counter import LeanCounter, Series
+from extauthz.telemetry.lean_metrics import Buckets, LeanCounter, LeanHistogram, Series
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
 
@@ -22,26 +22,37 @@ def _for_every_check(name: str, meaning: str, labels: list[str]) -> Callable[...
     return LeanCounter(name, meaning, labels).labels
 
 
+def _timer(
+    name: str, meaning: str, labels: list[str], buckets: list[float]
+) -> Callable[..., Histogram | Buckets]:
+    """The same for a histogram."""
+    if among_workers():
+        histogram = Histogram(name, meaning, labels, buckets=buckets)
+        return cache(histogram.labels) if labels else lambda: histogram
+    return LeanHistogram(name, meaning, labels, buckets).labels
+
+
 check_counter = _for_every_check("extauthz_checks", "Checks answered", ["tenant", "module", "reason"])
 lookup_counter = _for_every_check(
     "extauthz_cache_lookups", "Lookups in the process's caches", ["cache", "result"]
 )
-CHECK_SECONDS = Histogram(
+CHECK_SECONDS = _timer(
     "extauthz_check_duration_seconds",
     "Time to decide a check",
-    buckets=(0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10),
-)
+    [],
+    [0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10],
+)()
 DRY_RUNS = Counter(
     "extauthz_dry_run_refusals", "Requests that a deny with dryRun would refuse", ["tenant", "module", "rule"]
 )
 LOGINS = Counter("extauthz_logins", "Logins at a provider", ["tenant", "result"])
 REFRESHES = Counter("extauthz_refreshes", "Session refreshes", ["tenant", "result"])
 REVOCATIONS = Counter("extauthz_revocations", "Sessions ended", ["tenant", "cause"])
-CALLS = Histogram(
+call_seconds = _timer(
     "extauthz_dependency_call_duration_seconds",
     "Calls to providers, Keystone, Redis and provisioners",
     ["dependency", "operation", "result"],
-    buckets=(0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10),
+    [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10],
 )
 RELOADS = Counter("extauthz_config_reloads", "Configuration reloads", ["result"])
 CONFIG_PROBLEMS = Gauge(

@@ -1,22 +1,40 @@
 """The shortcuts that the benchmark led to give what the plain way gave."""
 
+import base64
 import json
 import subprocess
 import sys
 
 import pytest
-from prometheus_client import generate_latest
+from prometheus_client import REGISTRY, Histogram, generate_latest
 
 from extauthz.api.grpc.codec import encode_respond
 from extauthz.api.grpc.wire import authorization_pb2 as wire
-from extauthz.common.sealing import seal, unseal
+from extauthz.common.sealing import as_text, seal, unseal
 from extauthz.policy.http.messages import Respond
+from extauthz.telemetry.lean_metrics import LeanHistogram
 from extauthz.telemetry.metrics import check_counter
 
 
 def test_a_scrape_holds_the_check_just_before_it():
     check_counter("tallied", "module", "allowed").inc()
     assert b'reason="allowed",tenant="tallied"} 1.0' in generate_latest()
+
+
+def test_a_lean_histogram_is_scraped_as_the_librarys_own_would_be():
+    lean = LeanHistogram("waits", "Waits", ["kind"], [0.00025, 1, 2.5])
+    REGISTRY.unregister(lean)
+    usual = Histogram("waits", "Waits", ["kind"], buckets=[0.00025, 1, 2.5], registry=None)
+    for histogram in (lean, usual):
+        for kind, seconds in [("a", 0), ("a", 1), ("a", 1.5), ("a", 99), ("b", 0.00025)]:
+            histogram.labels(kind).observe(seconds)
+    assert generate_latest(lean) == generate_latest(usual)
+
+
+@pytest.mark.parametrize("size", [0, 1, 2, 254, 255, 256])
+def test_bytes_as_text_are_base64url_without_padding(size):
+    data = bytes(range(255, -1, -1))[:size]
+    assert as_text(data) == base64.urlsafe_b64encode(data).decode().rstrip("=")
 
 
 COLLECTIONS = """

@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
+from operator import itemgetter
 from urllib.parse import quote
 
 from extauthz.policy.callers import Caller, fold, is_unverified_email
@@ -60,11 +61,12 @@ def _encode_role(role: str) -> str:
 
 
 def identity_headers(
-    caller: Caller, tenant: str, module: str, roles: Iterable[str], extra: Mapping[str, str]
+    caller: Caller, tenant: str, module: str, roles: Iterable[str], extra: Mapping[str, str], slug: str = ""
 ) -> dict[str, str]:
+    """`slug` spares the work of `user_slug`, if that is done already."""
     headers = {
         "x-user-id": user_id(caller, tenant),
-        "x-user-slug": user_slug(caller, tenant),
+        "x-user-slug": slug or user_slug(caller, tenant),
         "x-user-email": encode(caller.email or ""),
         "x-user-roles": ",".join(map(_encode_role, sorted(roles))),
         "x-user-tenant": caller.tenant,
@@ -80,7 +82,7 @@ def identity_headers(
             [json.dumps(found, sort_keys=True)] if isinstance(found, dict) else texts(caller.claims, claim)
         )
         headers[name.lower()] = ",".join(map(encode, parts))
-    return {name: value for name, value in headers.items() if value}
+    return dict(filter(itemgetter(1), headers.items()))  # those that have a value
 
 
 def canonical(name: str) -> str:

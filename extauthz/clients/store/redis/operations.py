@@ -21,7 +21,7 @@ from extauthz.clients.store.redis.scripts import Script, prefix
 from extauthz.clients.store.redis.shard import OneShard, Shards
 from extauthz.config.schema.store_location import StoreLocation
 from extauthz.policy.reasons import Reason, Refusal
-from extauthz.telemetry.metrics import CALLS
+from extauthz.telemetry.metrics import call_seconds
 from extauthz.telemetry.tracing import trace_call
 
 P = ParamSpec("P")
@@ -36,7 +36,6 @@ def operation(
     method: Callable[Concatenate[S, P], Awaitable[T]],
 ) -> Callable[Concatenate[S, P], Coroutine[Any, Any, T]]:
     """Times a method, repeats it while its realm moves between shards, and turns failures into refusals."""
-    histogram = functools.cache(lambda result: CALLS.labels("redis", method.__name__, result))
 
     @functools.wraps(method)
     async def guarded(self: S, /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -59,7 +58,7 @@ def operation(
             raise Refusal(Reason.STORE_UNAVAILABLE, cause=f"Redis: {failure}") from None
         finally:
             seconds = time.perf_counter() - started
-            histogram(result).observe(seconds)
+            call_seconds("redis", method.__name__, result).observe(seconds)
             trace_call("redis", method.__name__, result, seconds)
 
     return guarded
