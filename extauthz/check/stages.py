@@ -4,6 +4,7 @@ They spend no quota and start no instance, so `explain` runs this very code. Not
 caller is cached, so the warm path and the cold one are the same code too.
 """
 
+import math
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
@@ -164,7 +165,9 @@ class Stages:
             identity.subject_key,
             self._people,
         )
-        identity.admission = None  # a refusal from here on must not leave the earlier one in force
+        # A refusal from here on must not leave the earlier one in force. Checks in flight still read it.
+        if identity.admission:
+            identity.admission.valid_until = -math.inf
         roles, until = await self.find_roles(snapshot, site, caller, identity.keystone_token)
         grants, copies = await people.standings.judge(visit, caller, subject) if people else ((), ())
         admission = admission_for(snapshot, site, identity, roles, until, visit.now, grants)

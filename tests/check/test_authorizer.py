@@ -9,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 import yaml
 
+from extauthz.policy.reasons import Reason, Refusal
 from tests.support.browser import Browser
 from tests.support.callers import answer, run, signed_in
 from tests.support.processes import Process, free_port, wait_until
@@ -210,3 +211,20 @@ def test_one_that_hangs_gets_a_bounded_number_of_calls_and_is_given_up_on(app, s
     scripted.released.clear()
     app.reconfigure(tenants={"tenantA": {"authorizer": {"timeout": "1s"}}})
     assert ask(app, alice, "/late") == "authorizer_unavailable"
+
+
+def test_a_request_that_waits_is_not_failed_by_a_later_one_of_the_same_caller(app, scripted, monkeypatch):
+    async def unavailable(_realm):
+        raise Refusal(Reason.STORE_UNAVAILABLE)
+
+    alice = signed_in(app, "alice", "datalab.tenanta")
+    asked_before = len(scripted.asked)
+    scripted.released.clear()
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(ask, app, alice, "/slow")
+        wait_until(lambda: len(scripted.asked) > asked_before, "the question")
+        monkeypatch.setattr(app.store, "standing_version", unavailable)
+        app.instances[0].engine.people.standings.changed("tenanta")
+        assert [ask(app, alice, "/later") for _ in range(2)] == ["store_unavailable"] * 2
+        scripted.released.set()
+        assert waiting.result() == "alice"
