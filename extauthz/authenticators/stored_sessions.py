@@ -4,6 +4,7 @@ import sys
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
+from operator import attrgetter
 
 from extauthz.authenticators.contract import Backends, Identity
 from extauthz.config.snapshot import Snapshot, Tenant
@@ -75,7 +76,7 @@ class StoredSessions:
         session, tenant = entry.session, visit.snapshot.tenants[entry.home]
         try:
             caller = caller_from_claims(session.claims, tenant.spec.claims, tenant.id, tenant.claim_value)
-            subject = await self._subject(tenant, entry, caller.name, _reads_names(visit.snapshot, site))
+            subject = await self._subject(tenant, key, entry, caller.name, _reads_names(visit.snapshot, site))
             caller = with_history(caller, tenant, subject, session.omitted)
         except Refusal:
             visit.user, visit.caller = session.user, Caller(tenant.id, session.user)
@@ -103,7 +104,9 @@ class StoredSessions:
             return min(until, clock() + _RETRY_SECONDS)
         return 0
 
-    async def _subject(self, tenant: Tenant, entry: CachedSession, name: str, with_names: bool) -> Subject:
+    async def _subject(
+        self, tenant: Tenant, cookie: CookieKey, entry: CachedSession, name: str, with_names: bool
+    ) -> Subject:
         session, subjects = entry.session, self._sessions.subjects
         evidence = Evidence.of(tenant, session.claims, session.subject)
         if entry.subject and entry.subject[:2] == (evidence, name):
@@ -112,6 +115,7 @@ class StoredSessions:
         key = evidence.key_in(session.subject_note) if is_same_name else None
         if key and not with_names:
             return Subject(key)
+        self._cache.follow_subject(cookie)
         # The login has claimed its own name. Claiming it again could undo a release that is under way.
         look_up = subjects.find if is_same_name else subjects.claim
         try:
@@ -126,7 +130,7 @@ class StoredSessions:
 
 def _reads_names(snapshot: Snapshot, site: Site | None) -> bool:
     """Whether a deny could match the subject's other names. The auth host shows other tenants too."""
-    return site is None or any(rule.users for rule in snapshot.platform.deny + site.rules.deny)
+    return site is None or any(map(attrgetter("users"), snapshot.platform.deny + site.rules.deny))
 
 
 def with_history(caller: Caller, tenant: Tenant, subject: Subject, omitted: Claims) -> Caller:

@@ -187,7 +187,8 @@ class Standings:
             if grant.subject is None and not visit.trace:
                 with suppress(Refusal):  # the next visit tries again
                     await self._bind(keys, host, home, grant, subject)
-        return as_rules(grants, visit.module), (at_home,) if host is home else (at_home, at_host)
+        rules = as_rules(grants, visit.module) if grants else ()
+        return rules, (at_home,) if host is home else (at_home, at_host)
 
     async def _last_known(self, keys: Keys, tenant: Tenant) -> Standing:
         try:

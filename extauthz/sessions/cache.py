@@ -8,7 +8,8 @@ feed reports each ended session, and confirms at each heartbeat that no report i
 - When the feed is lost, reports may be lost with it, so the cache is emptied.
 - A read of the store can return a session that ended while the reply was on its way. The reader therefore
   notes `endings` before it reads, and `put` drops the entry if that count has moved.
-- A report that names a subject's label in place of a session drops all of that subject's entries.
+- A report that names a subject's label in place of a session drops the entries that hold that subject's
+  names. The reader therefore calls `follow_subject` before it reads them.
 
 The capacity is counted in slots of SLOT_BYTES. When it is exceeded, entries that are too old to be used go
 first. Then a tenant that has more than an equal share loses its least recently used ones.
@@ -101,11 +102,16 @@ class SessionCache:
         if entry.home not in self._shares:
             self._shares[entry.home] = _Share()
         self._shares[entry.home].keys[key] = None
-        entry.reports = entry.session.id, subject_label(entry.session.subject)
-        for report in entry.reports:
-            self._keys_by_report.setdefault(report, []).append(key)
+        entry.reports = (entry.session.id,)
+        self._keys_by_report.setdefault(entry.session.id, []).append(key)
         entry.weight, entry.cached_at, entry.shard = 0, self._monotonic(), self.shard_of(entry.use.realm)
         self.weigh(key, 0)
+
+    def follow_subject(self, key: CookieKey) -> None:
+        entry = self._entries.get(key)
+        if entry and (label := subject_label(entry.session.subject)) not in entry.reports:
+            entry.reports += (label,)
+            self._keys_by_report.setdefault(label, []).append(key)
 
     def weigh(self, key: CookieKey, derived_bytes: int) -> None:
         """Counts the session, and what has been derived from it, against the capacity."""

@@ -189,7 +189,7 @@ class Subjects:
                 await self._store.swap_subjects(tenant.realm, swaps)
 
     async def _announce(self, tenant: Tenant, record: SubjectRecord) -> None:
-        """Makes every replica read the subject's cached sessions again. A label is no session's id, so
+        """Makes every replica read the subject's names again. A label is no session's id, so
         nothing ends. If this fails, the caches catch up within a minute."""
         with suppress(Refusal):
             labels = {subject_label(account.value) for account in record.accounts}

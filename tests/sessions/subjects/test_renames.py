@@ -15,6 +15,7 @@ from tests.sessions.subjects.helpers import (
     token_gives,
 )
 from tests.sessions.users import ALLOWED, SIGNED_OUT, accounts_of, ask, ask_both, let_pass, sign_in
+from tests.support.processes import wait_until
 from tests.support.stack import account
 
 
@@ -42,6 +43,16 @@ def test_a_deny_on_the_new_name_reaches_a_cached_session_under_the_old_one(app, 
     sign_in(app, "gus", name="gustav")
     deny(app, "GUSTAV")
     assert ask_both(app, old) == DENIED
+
+
+def test_a_rename_reaches_a_session_that_was_cached_with_its_earlier_names(app, provider):
+    gus = add_gus(provider)
+    deny(app, "gustav")
+    old = sign_in(app, "gus")
+    assert ask_both(app, old) == ALLOWED
+    gus["name"] = "gustav"
+    assert login_gives(app, "gus") == "denied_by_rule"
+    wait_until(lambda: ask_both(app, old) == DENIED, "the rename to reach both", 5)
 
 
 @pytest.mark.parametrize("seen_before", [False, True], ids=["before the upgrade", "during it"])

@@ -9,6 +9,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from extauthz.clients.store.redis.cluster import ClusterShards
 from extauthz.clients.store.redis.connection import (
+    ConnectionLost,
     Link,
     Moved,
     Moving,
@@ -94,7 +95,13 @@ class Operations:
         return self._shards.name_of(realm)
 
     async def _repeatable(self, script: Script, realm: str, *arguments: Word) -> Any:
-        return await (await self._shards.of(realm)).repeatable(script, realm, *arguments)
+        """For a script that may run twice."""
+        lane = (await self._shards.of(realm)).main
+        link = await lane.link()
+        try:
+            return await script.run(link, realm, *arguments)
+        except ConnectionLost:
+            return await script.run(await lane.link(), realm, *arguments)
 
     async def _read(self, realm: str, *words: Word) -> Any:
         return await (await self._shards.of(realm)).main.call(*words)

@@ -2,12 +2,12 @@
 
 import contextlib
 import time
-from typing import Any, Protocol
+from typing import Protocol
 
-from extauthz.clients.store.redis.connection import ConnectionLost, Lane, Link, RedisFailure, Word
+from extauthz.clients.store.redis.connection import Lane, Link, RedisFailure
 from extauthz.clients.store.redis.feed import Feed
 from extauthz.clients.store.redis.primary import Primary, Witness
-from extauthz.clients.store.redis.scripts import Script, prefix
+from extauthz.clients.store.redis.scripts import prefix
 from extauthz.config.schema.store_location import StoreLocation
 from extauthz.sessions.store import RevocationListener
 
@@ -24,14 +24,6 @@ class Shard:
         # WAIT holds up its link, so each kind of write that uses it has a lane apart from the reads.
         self._lanes = [Lane(self.primary.connect) for _ in range(4)]
         self.main, self.logins, self.refreshes, self.endings = self._lanes
-
-    async def repeatable(self, script: Script, realm: str, *arguments: Word) -> Any:
-        """For a script that may run twice."""
-        link = await self.main.link()
-        try:
-            return await script.run(link, realm, *arguments)
-        except ConnectionLost:
-            return await script.run(await self.main.link(), realm, *arguments)
 
     async def replicate_login(self, link: Link) -> None:
         """Best effort. After one miss, logins do not wait for a while."""
