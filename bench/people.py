@@ -100,6 +100,9 @@ async def _measure(snapshot, redis, users):
     before = redis.client.info()["used_memory"]
     session = await _add_users(engine, snapshot, tenant, users)
     found = {"users": users, "Redis bytes a user": (redis.client.info()["used_memory"] - before) // users}
+    started = time.perf_counter()
+    await admin.users()
+    found["first listing, which builds the index, ms"] = round((time.perf_counter() - started) * 1000)
     for name, call in {
         "first page": admin.users,
         "a page in the middle": lambda: admin.users(after=f"user{users // 2:06}"),

@@ -44,14 +44,15 @@ def test_more_connections_than_descriptors_close_no_port(tmp_path):
         assert not server.events("part_died")
 
 
-def test_a_dead_listener_ends_the_process(tmp_path):
+@pytest.mark.parametrize("name", ["web", "grpc", "admin"])
+def test_a_dead_listener_ends_the_process(tmp_path, name):
     with Server(tmp_path).started() as server:
         resource.prlimit(server.pid, resource.RLIMIT_NOFILE, (64, 64))
         with ExitStack() as exits, suppress(ConnectionError):
-            connections(exits, server.ports["web"], 100)
-            wait_until(lambda: not accepts(server.ports["web"]), "the port to close")
+            connections(exits, server.ports[name], 100)
+            wait_until(lambda: not accepts(server.ports[name]), "the port to close")
         assert server.popen.wait(60) == 1
-    assert [each["part"] for each in server.events("part_died")] == ["listen.web"]
+    assert [each["part"] for each in server.events("part_died")] == [f"listen.{name}"]
     assert "Traceback" not in server.output()
 
 
