@@ -1,7 +1,7 @@
 """What every store promises about tables."""
 
 from extauthz.people.store import ABSENT, STANDING_CHANGED, Table, Write, Written
-from tests.clients.store.support import create, eventually, following
+from tests.clients.store.support import create, eventually, following, refused
 from tests.clients.store.test_contract import BINARY
 
 NOTHING, DONE, FULL = Written
@@ -127,6 +127,18 @@ async def test_user_ids_are_kept_in_order_only_for_a_while_after_a_listing(own_r
     await store.claim_user("acme", "al", "2", 5)
     assert own_redis.client.zrange(index, 0, -1) == [b"al", b"bo"]
     assert 0 < own_redis.client.ttl(index) <= 3600
+
+
+async def test_a_redis_that_refuses_writes_lists_user_ids_while_their_index_lasts(own_redis, connect):
+    store = connect(own_redis.address)
+    await store.claim_user("acme", "bo", "1", 5)
+    listing = await store.page_users("acme", "", "", 5)
+    own_redis.command("CONFIG", "SET", "min-replicas-to-write", "1")
+    assert await store.page_users("acme", "", "", 5) == listing == ([("bo", "1")], 1)
+    own_redis.command("CONFIG", "SET", "min-replicas-to-write", "0")
+    own_redis.command("EXPIRE", "extauthz:1:{acme}:names", 30)
+    own_redis.command("CONFIG", "SET", "min-replicas-to-write", "1")
+    assert "NOREPLICAS" in await refused(store.page_users("acme", "", "", 5))
 
 
 async def test_a_full_redis_still_takes_a_block(own_redis, connect):

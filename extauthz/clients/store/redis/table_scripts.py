@@ -103,26 +103,27 @@ return found
 """,
 )
 
-# Only a listing needs the user ids in order, so that index lives for an hour after the last one. An admin
-# must be able to list them while Redis is full.
-_NAMES = (
-    ON_ANY_PRIMARY + COMMON + "local function keep_names() keep_until(P .. 'names', now_ms() + 3600000) end"
-)
+# Only a listing needs the user ids in order, so that index lives for an hour after the last one.
+_NAMES = COMMON + "local names, an_hour_on = P .. 'names', whole(now_ms() + 3600000)"
 
+# Redis may be refusing writes. The index then serves until it is about to end, which it must not in mid-page.
 COUNT_NAMES = Script(
     _NAMES,
     """
-keep_names()
-return {call('HLEN', P .. 'users'), call('ZCARD', P .. 'names')}
+redis.pcall('PEXPIREAT', names, an_hour_on)
+local lasts = call('PEXPIRETIME', names) > now_ms() + 60000
+return {call('HLEN', P .. 'users'), lasts and call('ZCARD', names) or 0}
 """,
 )
 
+# An admin must be able to list the users while Redis is full.
 INDEX_NAMES = Script(
+    ON_ANY_PRIMARY,
     _NAMES,
     """
 local page = call('HSCAN', P .. 'users', ARGV[1], 'COUNT', 500)
-for i = 1, #page[2], 2 do call('ZADD', P .. 'names', 0, page[2][i]) end
-keep_names()
+for i = 1, #page[2], 2 do call('ZADD', names, 0, page[2][i]) end
+call('PEXPIREAT', names, an_hour_on)
 return page[1]
 """,
 )
