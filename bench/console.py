@@ -35,9 +35,7 @@ async def _seed(snapshot, count):
         subject = await people.sessions.subjects.claim(
             tenant, Evidence.of(tenant, session.claims), session.user
         )
-        people.note_login(
-            snapshot.secrets.keys, tenant, Caller(tenant.id, session.user), subject.key, session
-        )
+        people.note_login(snapshot, tenant, Caller(tenant.id, session.user), subject.key, session)
 
     for start in range(0, count, _AT_ONCE):
         await asyncio.gather(*map(sign_in, range(start, min(count, start + _AT_ONCE))))

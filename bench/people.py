@@ -39,7 +39,7 @@ async def _add_users(engine, snapshot, tenant, count):
         session = replace(model, id=name, user=name, subject=claims["sub"], claims=claims)
         subject = await engine.sessions.subjects.claim(tenant, Evidence.of(tenant, claims), name)
         caller = caller_from_claims(claims, tenant.spec.claims, tenant.id, tenant.claim_value)
-        engine.people.records.note_claims(snapshot.secrets.keys, tenant, subject.key, caller, session)
+        engine.people.records.note_claims(snapshot, tenant, subject.key, caller, session)
         return session
 
     for start in range(0, count, _AT_ONCE):

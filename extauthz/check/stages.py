@@ -175,7 +175,7 @@ class Stages:
         self._warnings.look_at(visit, site, caller)
         if people and subject and identity.session:
             home = snapshot.tenants[caller.tenant]
-            people.records.note_claims(snapshot.secrets.keys, home, subject, caller, identity.session)
+            people.records.note_claims(snapshot, home, subject, caller, identity.session)
         return admission
 
     async def grants_on(self, visit: Visit, site: Site, identity: Identity) -> GrantRules:

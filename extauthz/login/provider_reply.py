@@ -101,5 +101,5 @@ class ProviderReply:
             access_expires=now + tokens.expires_in if tokens.expires_in else None,
             refresh_token=tokens.refresh_token,
         )
-        people.note_login(visit.snapshot.secrets.keys, home, caller, key, session)
+        people.note_login(visit.snapshot, home, caller, key, session)
         return session

@@ -55,9 +55,11 @@ class People:
     def _note_revocation(self, keys: Keys, tenant: Tenant, user: str | None, cause: str) -> None:
         self.audit.record(keys, tenant, "sessions_ended", actor="provider", subject=user, reason=cause)
 
-    def note_login(self, keys: Keys, home: Tenant, caller: Caller, subject: str, session: Session) -> None:
-        self.records.note_claims(keys, home, subject, caller, session)
-        self.audit.record(keys, home, LOGIN, actor=caller.name, subject=caller.name)
+    def note_login(
+        self, snapshot: Snapshot, home: Tenant, caller: Caller, subject: str, session: Session
+    ) -> None:
+        self.records.note_claims(snapshot, home, subject, caller, session)
+        self.audit.record(snapshot.secrets.keys, home, LOGIN, actor=caller.name, subject=caller.name)
 
     def note_allowed(
         self, visit: Visit, caller: Caller, subject: str | None, session: Session | None, rule: str

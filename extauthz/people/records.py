@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from extauthz.common.sealing import Keys, digest
-from extauthz.config.snapshot import Tenant
+from extauthz.config.snapshot import Snapshot, Tenant
 from extauthz.people.backlog import Backlog
 from extauthz.people.sealed import SealedTable
 from extauthz.people.store import ABSENT, TableStore, Write, Written
@@ -19,6 +19,7 @@ from extauthz.people.tables import GUESTS, KEPT_SECONDS, MEMBERS, UserRecord
 from extauthz.policy.callers import Caller, fold
 from extauthz.policy.claims import Claims
 from extauthz.policy.reasons import Reason, Refusal
+from extauthz.providers.claims import deciding_claims
 from extauthz.sessions.record import Session
 
 ANY_MODULE = "*"
@@ -41,14 +42,16 @@ class UserRecords:
         self.backlog: Backlog[_Note] = Backlog("user records", self._write)
         self._noted_at: OrderedDict[int, float] = OrderedDict()
 
-    def note_claims(self, keys: Keys, home: Tenant, subject: str, caller: Caller, session: Session) -> None:
+    def note_claims(
+        self, snapshot: Snapshot, home: Tenant, subject: str, caller: Caller, session: Session
+    ) -> None:
         if self._is_news((home.realm, subject, session.id), session.refreshed, 1e-6):
             seen = UserRecord(
-                caller.name, home.id, caller.email, _lasting(home, session.claims), session.omitted
+                caller.name, home.id, caller.email, _lasting(snapshot, home, session.claims), session.omitted
             )
             seen.subject_at_login, seen.claims_at = session.subject, session.refreshed
             seen.first_login = seen.last_login = session.created
-            self.backlog.add(home.realm, (keys, self.members, subject, seen))
+            self.backlog.add(home.realm, (snapshot.secrets.keys, self.members, subject, seen))
 
     def note_use(
         self, keys: Keys, host: Tenant, home: Tenant, subject: str, name: str, module: str, now: float
@@ -105,8 +108,8 @@ class UserRecords:
         }
 
 
-def _lasting(home: Tenant, claims: Claims) -> dict[str, Any]:
-    dropped = _ABOUT_ONE_TOKEN - {home.spec.claims.user, home.spec.claims.subject}
+def _lasting(snapshot: Snapshot, home: Tenant, claims: Claims) -> dict[str, Any]:
+    dropped = _ABOUT_ONE_TOKEN.difference(deciding_claims(snapshot, home))
     return {name: value for name, value in claims.items() if name not in dropped}
 
 

@@ -68,10 +68,17 @@ def test_the_record_follows_a_refresh(app, provider):
     )
 
 
-@pytest.mark.parametrize("subject", ["sub", "jti"])
-def test_the_record_keeps_a_claim_about_one_token_only_if_it_names_the_user(app, provider, subject):
+@pytest.mark.parametrize(
+    ("tenant", "kept"),
+    [
+        ({}, set()),
+        ({"claims": {"subject": "jti"}}, {"jti"}),
+        ({"deny": [{"claims": {"jti": ["x"]}}]}, {"jti"}),
+    ],
+)
+def test_the_record_keeps_a_claim_about_one_token_only_if_it_can_decide(app, provider, tenant, kept):
     provider.users["alice"] |= {"jti": "the-same-each-time"}
-    app.reconfigure(tenants={"tenantA": {"claims": {"subject": subject}}})
+    app.reconfigure(tenants={"tenantA": tenant})
     sign_in(app, "alice")
     assert Admin(app).users().total == 1
     members = app.instances[0].engine.people.records.members
@@ -80,7 +87,7 @@ def test_the_record_keeps_a_claim_about_one_token_only_if_it_names_the_user(app,
         return [record.claims async for _, record in members.all(app.snapshot.secrets.keys, "tenanta")]
 
     (claims,) = app.run(stored_claims())
-    assert claims.keys() & {"nonce", "exp", "jti", "sub", "name"} == {"sub", "name", subject}
+    assert claims.keys() & {"nonce", "exp", "jti", "sub", "name"} == {"sub", "name", *kept}
 
 
 def test_search_and_paging(app, provider):
