@@ -56,6 +56,7 @@ class Session:
     subject_note: list[str | None] = field(default_factory=list)
     footprint: int = 0  # roughly the bytes that it takes in memory, worked out when it is sealed
     # A later release may add fields. They are written back as they came, so both can run during an upgrade.
+    # This field stays the last, since `open_session` passes the others by position.
     unknown_fields: dict[str, Any] = field(default_factory=dict)
 
     def ends_at(self, limits: SessionLimits) -> float:
