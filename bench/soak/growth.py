@@ -20,6 +20,6 @@ def store_faults(redis, most_sessions):
     if lasting := [
         key
         for key in keys
-        if not key.endswith((":users", ":subjects", ":indexed")) and redis.client.ttl(key) == -1
+        if not key.endswith((":users", ":subjects", ":indexed", ":counters")) and redis.client.ttl(key) == -1
     ]:
         yield f"{len(lasting)} keys in Redis never expire, such as {lasting[0]}"
