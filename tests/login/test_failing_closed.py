@@ -16,7 +16,7 @@ from tests.support.stack import Stack, two_tenants
         "extauthz.policy.sites.Site.check_state",
         "extauthz.check.stages.Stages.admit",
         "extauthz.policy.access.Access.decide",
-        "extauthz.traffic.quotas.Quotas.spend",
+        "extauthz.traffic.quotas.Quotas.try_to_spend",
         "extauthz.policy.http.headers.Scrubber.find",
     ],
 )
