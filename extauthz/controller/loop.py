@@ -123,7 +123,9 @@ class Controller:
     async def _keep_planning(self) -> None:
         while True:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._plan_is_due.wait(), _POLL_SECONDS)
+                # Python 3.11's `wait_for` loses a cancellation that comes together with the event.
+                async with asyncio.timeout(_POLL_SECONDS):
+                    await self._plan_is_due.wait()
             if self._tenants.is_current and await self._files_changed():
                 self._all_are_due = True
                 await self._replan()

@@ -95,7 +95,8 @@ class LiveConfig:
     async def run(self) -> None:
         while True:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._wake.wait(), _POLL_SECONDS)
+                async with asyncio.timeout(_POLL_SECONDS):
+                    await self._wake.wait()
             asked = self._wake.is_set()
             self._wake.clear()
             try:
