@@ -14,7 +14,7 @@ from extauthz.common.sealing import Keys, digest
 from extauthz.config.snapshot import Snapshot, Tenant
 from extauthz.people.backlog import Backlog
 from extauthz.people.sealed import SealedTable
-from extauthz.people.store import ABSENT, TableStore, Write, Written
+from extauthz.people.store import ABSENT, TableStore, Write, Written, tag_of
 from extauthz.people.tables import GUESTS, KEPT_SECONDS, MEMBERS, UserRecord
 from extauthz.policy.callers import Caller, fold
 from extauthz.policy.claims import Claims
@@ -72,9 +72,9 @@ class UserRecords:
         return True
 
     async def subjects_with_email(self, keys: Keys, tenant: Tenant, email: str) -> dict[str, UserRecord]:
-        realm = tenant.realm
-        rows = await self._store.page_rows(realm, MEMBERS, _email_tag(realm, email), _SHARERS)
-        records = ((key, self.members.open(keys, realm, key, row)) for key, row in rows)
+        realm, tag = tenant.realm, _email_tag(tenant.realm, email)
+        rows = await self._store.page_rows(realm, MEMBERS, tag, _SHARERS)
+        records = ((key, self.members.open(keys, realm, key, row)) for key, row in rows if tag_of(row) == tag)
         return {key: each for key, each in records if each and each.email and fold(each.email) == fold(email)}
 
     async def _write(self, realm: str, batch: list[_Note]) -> None:
