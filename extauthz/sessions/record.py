@@ -90,7 +90,9 @@ class Session:
         return f"{_COOKIE_FORMAT}.{as_text(hmac.digest(self.secret.encode(), host.encode(), 'sha256'))}"
 
 
-_SEALED_FIELDS = [each.name for each in fields(Session)][2:-1]  # between `revision` and `unknown_fields`
+_SEALED_FIELDS = [
+    each.name for each in fields(Session) if each.name not in ("id", "revision", "unknown_fields")
+]
 _SEALED_NAMES = set(_SEALED_FIELDS)
 _sealed_values = itemgetter(*_SEALED_FIELDS)
 # A field that is not stored takes its default, so each new field needs one. Sessions share these values.
